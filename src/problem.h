@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "solgemm/solgemm.h"
+
+namespace solgemm::internal {
+
+// All that a plan may depend on. `n` counts C's columns, so SwiGLU reads 2n weight rows.
+struct Shape {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  solgemm_dtype dtype = SOLGEMM_F16;
+  bool swiglu = false;
+  // A and the weights start, and have row strides, on multiples of 16 bytes.
+  bool inputs_aligned = true;
+};
+
+struct InputMatrix {
+  const void* data = nullptr;
+  int64_t stride = 0;
+};
+
+// A call whose arguments have been checked.
+struct Problem {
+  Shape shape;
+  InputMatrix tokens;
+  InputMatrix weights;
+  InputMatrix up_weights;      // set for both forms of SwiGLU
+  const void* bias = nullptr;  // null, or n values; 2n for SwiGLU
+  void* output = nullptr;
+  int64_t output_stride = 0;
+  void* stream = nullptr;
+};
+
+// Throws a Failure that names the argument at fault.
+Problem checked_problem(const solgemm_args& args);
+
+}  // namespace solgemm::internal
