@@ -1,0 +1,52 @@
+#include "cuda_backend.h"
+
+#include <map>
+#include <string>
+
+#include "error.h"
+#include "kernels/cuda_check.h"
+#include "kernels/portable/launch.h"
+
+namespace solgemm::internal {
+namespace {
+
+constexpr int kOldestComputeCapability = 80;
+
+Gpu query_gpu(int device) {
+  const auto attribute = [device](cudaDeviceAttr which) {
+    int value = 0;
+    check_cuda(cudaDeviceGetAttribute(&value, which, device), "asking what the GPU is");
+    return value;
+  };
+  const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+  const int minor = attribute(cudaDevAttrComputeCapabilityMinor);
+  const double transfers_per_ns = 2e-6 * attribute(cudaDevAttrMemoryClockRate);
+  const Gpu gpu{
+      .compute_capability = (10 * major) + minor,
+      .sm_count = attribute(cudaDevAttrMultiProcessorCount),
+      .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+      .dram_bytes_per_ns = transfers_per_ns * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+  if (gpu.compute_capability < kOldestComputeCapability) {
+    throw Failure(SOLGEMM_UNSUPPORTED, "this GPU has compute capability " + std::to_string(major) +
+                                           "." + std::to_string(minor) +
+                                           ": use one of 8.0 or later, or the CPU back end");
+  }
+  return gpu;
+}
+
+}  // namespace
+
+Gpu current_gpu() {
+  thread_local std::map<int, Gpu> seen;
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "finding the current GPU");
+  const auto known = seen.find(device);
+  if (known != seen.end()) return known->second;
+  return seen[device] = query_gpu(device);
+}
+
+void launch(const Problem& problem, const Plan& plan, const Gpu& /*gpu*/) {
+  launch_portable(problem, plan);
+}
+
+}  // namespace solgemm::internal
