@@ -1,0 +1,132 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
+#include <string>
+#include <string_view>
+
+#include "cpu/gemm.h"
+#include "cuda_backend.h"
+#include "error.h"
+#include "plan.h"
+#include "problem.h"
+#include "solgemm/solgemm.h"
+
+namespace solgemm::internal {
+namespace {
+
+constexpr std::string_view kCpuPlan = "cpu";
+
+// A fixed buffer, so that reporting an error cannot itself fail.
+thread_local std::array<char, 1024> last_error;
+
+solgemm_status report(solgemm_status status, const char* cause) noexcept {
+  std::snprintf(last_error.data(), last_error.size(), "%s", cause);
+  return status;
+}
+
+template <typename Action>
+solgemm_status status_of(const Action& action) noexcept {
+  try {
+    action();
+    return SOLGEMM_OK;
+  } catch (const Failure& failure) {
+    return report(failure.status(), failure.what());
+  } catch (const std::bad_alloc&) {
+    return report(SOLGEMM_INTERNAL_ERROR, "out of host memory");
+  } catch (const std::exception& error) {
+    return report(SOLGEMM_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(SOLGEMM_INTERNAL_ERROR, "unknown exception");
+  }
+}
+
+// The caller's struct as this release knows it. One from a later release is accepted while the
+// fields that we do not know are zero, their default.
+const solgemm_args& known_args(const solgemm_args* args) {
+  constexpr size_t kAbsurdSize = 4096;
+  if (args == nullptr) throw Failure(SOLGEMM_INVALID_ARGUMENT, "args is null");
+  if (args->struct_size < sizeof(solgemm_args) || args->struct_size > kAbsurdSize) {
+    throw Failure(SOLGEMM_INVALID_ARGUMENT, "struct_size is " + std::to_string(args->struct_size) +
+                                                "; set it to sizeof(solgemm_args)");
+  }
+  const auto* bytes = reinterpret_cast<const unsigned char*>(args);
+  if (std::any_of(bytes + sizeof(solgemm_args), bytes + args->struct_size,
+                  [](unsigned char byte) { return byte != 0; })) {
+    throw Failure(SOLGEMM_UNSUPPORTED,
+                  "struct_size covers a field that is set, and that this release does not have");
+  }
+  return *args;
+}
+
+void check_cpu_plan(const solgemm_args& args) {
+  if (args.plan != nullptr && args.plan != kCpuPlan) {
+    throw Failure(SOLGEMM_INVALID_ARGUMENT, std::string("plan is '") + args.plan +
+                                                "', but the CPU back end's only plan is 'cpu'");
+  }
+}
+
+const std::string& plan_from_environment() {
+  static const std::string name = [] {
+    const char* value = std::getenv("SOLGEMM_PLAN");
+    return std::string(value == nullptr ? "" : value);
+  }();
+  return name;
+}
+
+Plan gpu_plan(const solgemm_args& args, const Shape& shape, const Gpu& gpu) {
+  if (args.plan != nullptr) return find_plan(shape, gpu, args.plan);
+  if (plan_from_environment().empty()) return choose_plan(shape, gpu, best_kernel(shape, gpu));
+  try {
+    return find_plan(shape, gpu, plan_from_environment());
+  } catch (const Failure& failure) {
+    throw Failure(failure.status(), std::string("SOLGEMM_PLAN: ") + failure.what());
+  }
+}
+
+void gemm(const solgemm_args& args) {
+  const Problem problem = checked_problem(args);
+  if (problem.shape.m == 0 || problem.shape.n == 0) return;
+  if (args.backend == SOLGEMM_CPU) {
+    check_cpu_plan(args);
+    cpu_gemm(problem);
+    return;
+  }
+  const Gpu gpu = current_gpu();
+  launch(problem, gpu_plan(args, problem.shape, gpu), gpu);
+}
+
+std::string planned_name(const solgemm_args& args) {
+  Shape shape = checked_problem(args).shape;
+  if (args.backend == SOLGEMM_CPU) {
+    check_cpu_plan(args);
+    return std::string(kCpuPlan);
+  }
+  // An empty problem runs nothing; it goes by the name of the nearest one that does.
+  shape.m = std::max<int64_t>(shape.m, 1);
+  shape.n = std::max<int64_t>(shape.n, 1);
+  return plan_name(gpu_plan(args, shape, current_gpu()));
+}
+
+}  // namespace
+}  // namespace solgemm::internal
+
+namespace internal = solgemm::internal;
+
+solgemm_status solgemm_gemm(const solgemm_args* args) {
+  return internal::status_of([&] { internal::gemm(internal::known_args(args)); });
+}
+
+solgemm_status solgemm_plan_name(const solgemm_args* args, char* name, size_t capacity) {
+  if (name == nullptr) return internal::report(SOLGEMM_INVALID_ARGUMENT, "name is null");
+  if (capacity == 0) return internal::report(SOLGEMM_INVALID_ARGUMENT, "capacity is 0");
+  return internal::status_of([&] {
+    std::snprintf(name, capacity, "%s", internal::planned_name(internal::known_args(args)).c_str());
+  });
+}
+
+const char* solgemm_last_error(void) { return internal::last_error.data(); }
+
+const char* solgemm_version(void) { return SOLGEMM_VERSION; }
