@@ -1,0 +1,42 @@
+#include "kernels/portable/launch.h"
+
+#include <cstdint>
+
+#include "error.h"
+#include "kernels/cuda_check.h"
+#include "kernels/portable/kernel.cuh"
+
+namespace solgemm::internal {
+namespace {
+
+template <int kIndex = 0>
+void launch_tile(const Problem& problem, const Plan& plan) {
+  if constexpr (kIndex == kPortableTiles.size()) {
+    throw Failure(SOLGEMM_INTERNAL_ERROR, "the portable kernel has no tile for " + plan_name(plan));
+  } else {
+    using Tile = portable::Config<kIndex>;
+    if (plan.tile_rows != Tile::kRows || plan.tile_tokens != Tile::kTokens) {
+      launch_tile<kIndex + 1>(problem, plan);
+      return;
+    }
+    const PortableGrid grid = portable_grid(problem.shape, kPortableTiles[kIndex]);
+    const int64_t tiles = grid.column_tiles * grid.token_tiles;
+    if (tiles > INT32_MAX) {
+      throw Failure(SOLGEMM_UNSUPPORTED, "m and n make more tiles than one launch can hold");
+    }
+    const auto kernel = problem.shape.dtype == SOLGEMM_BF16
+                            ? portable::portable_gemm<__nv_bfloat16, Tile>
+                            : portable::portable_gemm<__half, Tile>;
+    cudaLaunchConfig_t config{};
+    config.gridDim = dim3(static_cast<unsigned>(tiles));
+    config.blockDim = dim3(Tile::kThreads);
+    config.stream = static_cast<cudaStream_t>(problem.stream);
+    check_cuda(cudaLaunchKernelEx(&config, kernel, problem, grid), "launching the portable kernel");
+  }
+}
+
+}  // namespace
+
+void launch_portable(const Problem& problem, const Plan& plan) { launch_tile(problem, plan); }
+
+}  // namespace solgemm::internal

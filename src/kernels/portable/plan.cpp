@@ -1,0 +1,38 @@
+#include "kernels/portable/plan.h"
+
+namespace solgemm::internal {
+namespace {
+
+Plan plan_of(const PortableTile& tile) {
+  return {.kernel = Kernel::kPortable, .tile_rows = tile.rows, .tile_tokens = tile.tokens};
+}
+
+}  // namespace
+
+PortableGrid portable_grid(const Shape& shape, const PortableTile& tile) {
+  const int columns = shape.swiglu ? tile.rows / 2 : tile.rows;
+  return {.column_tiles = (shape.n + columns - 1) / columns,
+          .token_tiles = (shape.m + tile.tokens - 1) / tile.tokens};
+}
+
+// A larger tile is taken while the tokens overflow the smaller and it still fills most SMs.
+Plan default_portable_plan(const Shape& shape, const Gpu& gpu) {
+  PortableTile best = kPortableTiles.front();
+  for (const PortableTile& tile : kPortableTiles) {
+    const PortableGrid grid = portable_grid(shape, tile);
+    if (shape.m > best.tokens && grid.column_tiles * grid.token_tiles > gpu.sm_count / 2) {
+      best = tile;
+    }
+  }
+  return plan_of(best);
+}
+
+std::vector<Plan> portable_plans(const Shape& shape, const Gpu& gpu) {
+  std::vector<Plan> plans = {default_portable_plan(shape, gpu)};
+  for (const PortableTile& tile : kPortableTiles) {
+    if (tile.rows != plans.front().tile_rows) plans.push_back(plan_of(tile));
+  }
+  return plans;
+}
+
+}  // namespace solgemm::internal
