@@ -1,0 +1,40 @@
+# The PyTorch binding. Building it also lays out an importable package in <build>/python.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c
+          "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+  OUTPUT_VARIABLE torch_dir
+  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT EXISTS "${torch_dir}/include/torch/csrc/stable/device.h")
+  message(FATAL_ERROR "The binding needs PyTorch 2.10 or later. Run: ${Python_EXECUTABLE} -m pip "
+                      "install 'torch>=2.10', or set Python_EXECUTABLE to a Python that has it.")
+endif()
+
+set(package_dir ${PROJECT_BINARY_DIR}/python/solgemm)
+add_library(solgemm_torch MODULE binding/operators.cpp)
+target_include_directories(solgemm_torch SYSTEM PRIVATE ${torch_dir}/include)
+target_compile_definitions(solgemm_torch PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
+target_link_libraries(solgemm_torch PRIVATE solgemm_static ${torch_dir}/lib/libtorch_cpu.so
+                                            ${CMAKE_DL_LIBS})
+# Our CUDA runtime stays apart from PyTorch's.
+target_link_options(solgemm_torch PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+# No run path: the package imports torch first, and so uses whichever one is installed.
+set_target_properties(
+  solgemm_torch
+  PROPERTIES PREFIX ""
+             OUTPUT_NAME _operators
+             LIBRARY_OUTPUT_DIRECTORY ${package_dir}
+             SKIP_BUILD_RPATH ON
+             CXX_VISIBILITY_PRESET hidden
+             VISIBILITY_INLINES_HIDDEN ON)
+
+if(SKBUILD)
+  install(TARGETS solgemm_torch LIBRARY DESTINATION solgemm)
+else()
+  file(GLOB package_files CONFIGURE_DEPENDS solgemm/*.py solgemm/py.typed)
+  add_custom_target(
+    solgemm_package
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${package_dir}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${package_files} ${package_dir})
+  add_dependencies(solgemm_torch solgemm_package)
+endif()

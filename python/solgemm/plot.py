@@ -1,0 +1,186 @@
+"""Draws the latencies and speed-ups in run records: python -m solgemm.plot RECORD... -o FILE"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import statistics
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure, SubFigure
+
+__all__: list[str] = []
+
+_OURS = "solgemm"
+_PEERS = ("cublas", "cublaslt")
+_LINES: dict[str, dict[str, Any]] = {
+    _OURS: {"label": "solgemm", "color": "#0072b2", "marker": "o", "zorder": 3},
+    "cublas": {"label": "cuBLAS", "color": "#e69f00", "marker": "s"},
+    "cublaslt": {"label": "best of cuBLASLt", "color": "#009e73", "marker": "^"},
+    "floor": {"label": "floor", "color": "0.4", "linestyle": "--"},
+}
+# Up to here time hardly grows with M, and one scale for all cases would hide the differences.
+_LARGEST_SMALL_M = 256
+
+
+class _PlotError(Exception):
+    """A message for the user."""
+
+
+@dataclass
+class _Sweep:
+    """One shape's cases in one record."""
+
+    title: str
+    latencies: dict[int, dict[str, float]] = field(default_factory=dict)  # by M and contender
+    modelled_floors: set[int] = field(default_factory=set)
+
+
+def _read(path: Path) -> list[_Sweep]:
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise _PlotError(f"cannot read {path}: {error.strerror}") from error
+    except ValueError as error:
+        raise _PlotError(f"{path} is not JSON: {error}") from error
+    if not isinstance(record, dict) or record.get("format") != "solgemm-run":
+        raise _PlotError(f"{path} is not a run record; make one with `solgemm bench --json FILE`")
+    if record.get("version") != 1:
+        raise _PlotError(f"{path} has version {record.get('version')}; this release reads 1")
+    if record.get("command") != "bench" or not record.get("cases"):
+        raise _PlotError(f"{path} holds no cases timed by `solgemm bench`")
+    try:
+        return _sweeps(record)
+    except KeyError as error:
+        raise _PlotError(f"{path} lacks the key {error}") from error
+    except (AttributeError, TypeError, ValueError) as error:
+        raise _PlotError(f"{path} is damaged: {error}") from error
+
+
+def _sweeps(record: dict[str, Any]) -> list[_Sweep]:
+    sweeps: dict[str, _Sweep] = {}
+    for case in record["cases"]:
+        if "timings" not in case and not case["check"]["passed"]:
+            continue
+        parts = [f"N = {case['n']}", f"K = {case['k']}", case["dtype"]]
+        parts += [case["epilogue"]] if case["epilogue"] != "none" else []
+        parts += ["in a CUDA graph"] if record["protocol"]["mode"] == "graph" else []
+        title = f"{record['device']['name']}: {', '.join(parts)}"
+        sweep = sweeps.setdefault(title, _Sweep(title))
+        m, timings = int(case["m"]), case["timings"]
+        names = [_OURS, *(name for name in _LINES if name in timings)]
+        sweep.latencies[m] = {name: float(timings[name]["median_us"]) for name in names}
+        if not all(0 < latency < math.inf for latency in sweep.latencies[m].values()):
+            raise ValueError(f"a latency at M = {m} is not a positive number")
+        if timings.get("floor", {}).get("modelled"):
+            sweep.modelled_floors.add(m)
+    if not sweeps:
+        raise ValueError("no case was timed")
+    return list(sweeps.values())
+
+
+def _draw_latencies(axes: Axes, sweep: _Sweep, sizes: list[int]) -> None:
+    for name, line in _LINES.items():
+        timed = [m for m in sizes if name in sweep.latencies[m]]
+        if not timed:
+            continue
+        label = line["label"]
+        if name == "floor" and (modelled := sweep.modelled_floors.intersection(timed)):
+            label += f" (modelled from M = {min(modelled)})"
+        latencies = [sweep.latencies[m][name] for m in timed]
+        axes.plot(timed, latencies, markersize=3, **{"marker": "_", **line, "label": label})
+    axes.set(xlabel="M", ylabel="latency (µs)")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, fontsize="small")
+
+
+def _draw_speedups(axes: Axes, sweep: _Sweep, peers: list[str]) -> None:
+    sizes = sorted(sweep.latencies)
+    width = 0.8 / len(peers)
+    for index, peer in enumerate(peers):
+        ratios = {
+            place: sweep.latencies[m][peer] / sweep.latencies[m][_OURS]
+            for place, m in enumerate(sizes)
+            if peer in sweep.latencies[m]
+        }
+        mean = statistics.geometric_mean(ratios.values())
+        axes.bar(
+            [place - 0.4 + (index + 0.5) * width for place in ratios],
+            [ratio - 1 for ratio in ratios.values()],
+            width,
+            bottom=1,
+            color=_LINES[peer]["color"],
+            label=f"over {_LINES[peer]['label']} (geometric mean {mean:.3f})",
+        )
+    axes.axhline(1, color="black", linewidth=0.8)
+    labelled = range(0, len(sizes), math.ceil(len(sizes) / 64))
+    axes.set_xticks(labelled, [str(sizes[place]) for place in labelled], rotation=90, size="small")
+    axes.set(xlabel="M", ylabel="speed-up")
+    axes.margins(x=0.01, y=0.25)
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False, fontsize="small", ncols=2, loc="upper left")
+
+
+def _draw_sweep(figure: SubFigure, sweep: _Sweep) -> None:
+    sizes = sorted(sweep.latencies)
+    small = [m for m in sizes if m <= _LARGEST_SMALL_M]
+    ranges = [part for part in (small, sizes[len(small) :]) if part]
+    peers = [peer for peer in _PEERS if any(peer in case for case in sweep.latencies.values())]
+    grid = figure.add_gridspec(2 if peers else 1, len(ranges), width_ratios=[2, 1][: len(ranges)])
+    figure.suptitle(sweep.title, parse_math=False)
+    for column, part in enumerate(ranges):
+        _draw_latencies(figure.add_subplot(grid[0, column]), sweep, part)
+    if peers:
+        _draw_speedups(figure.add_subplot(grid[1, :]), sweep, peers)
+
+
+def _draw(sweeps: list[_Sweep]) -> Figure:
+    try:
+        from matplotlib.figure import Figure
+    except ModuleNotFoundError as error:
+        raise _PlotError("plotting needs matplotlib: pip install 'solgemm[plot]'") from error
+    figure = Figure(figsize=(10, 6 * len(sweeps)), layout="constrained")
+    grid = figure.add_gridspec(len(sweeps), 1)
+    for row, sweep in enumerate(sweeps):
+        _draw_sweep(figure.add_subfigure(grid[row]), sweep)
+    return figure
+
+
+def _save(figure: Figure, path: Path) -> None:
+    kind = path.suffix.removeprefix(".").lower()
+    if kind not in figure.canvas.get_supported_filetypes():
+        raise _PlotError(f"{path} does not end in a picture's suffix, such as .png, .svg or .pdf")
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        figure.savefig(partial, format=kind, dpi=120)
+        partial.replace(path)
+    except (OSError, RuntimeError, ValueError) as error:
+        if partial.exists():
+            partial.unlink()
+        cause = getattr(error, "strerror", None) or error
+        raise _PlotError(f"cannot write {path}: {cause}") from error
+
+
+def _main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m solgemm.plot", description=__doc__)
+    parser.add_argument(
+        "records", nargs="+", type=Path, metavar="RECORD", help="from `solgemm bench --json`"
+    )
+    parser.add_argument(
+        "-o", "--output", required=True, type=Path, metavar="FILE", help="a .png, .svg or .pdf"
+    )
+    options = parser.parse_args(arguments)
+    try:
+        _save(_draw([sweep for path in options.records for sweep in _read(path)]), options.output)
+    except _PlotError as error:
+        sys.exit(f"solgemm.plot: {error}")
+
+
+if __name__ == "__main__":
+    _main()

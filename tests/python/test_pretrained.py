@@ -1,0 +1,55 @@
+import copy
+
+import pytest
+import torch
+from reference import ROOT, relative_error
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import solgemm
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXTS = [
+    "A matrix product multiplies each row of one matrix by each column of another, and adds the "
+    "products up. Most of the time that a language model takes is spent on exactly this.",
+    "def fibonacci(n):\n    a, b = 0, 1\n    for _ in range(n):\n        a, b = b, a + b\n",
+    "The capital of France is Paris, and the river that runs through it is called the Seine.",
+    "Preheat the oven, rub the butter into the flour, and add just enough water to bind it.",
+]
+# A few tokens carry most of the error, so the comparison needs some hundreds of them.
+WORDS = (ROOT / "LICENSE").read_text().split()
+TEXTS += [" ".join(WORDS[start : start + 30]) for start in range(0, 800, 100)]
+
+pytestmark = pytest.mark.download
+
+
+@pytest.fixture(scope="module")
+def pretrained():
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(MODEL)
+        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    except OSError as error:
+        pytest.skip(f"cannot download {MODEL}: {error}")
+    return model, [tokenizer(text, return_tensors="pt").input_ids for text in TEXTS]
+
+
+@torch.no_grad()
+def logits(model, prompts):
+    return torch.cat([model(prompt.to(model.device)).logits[0] for prompt in prompts]).cpu()
+
+
+def test_patched_logits_are_as_close_to_fp32(pretrained, device, dtype):
+    full, prompts = pretrained
+    exact = logits(full, prompts)
+    model = copy.deepcopy(full)
+    # As from_pretrained(dtype=...) does, leave the rotary frequencies in fp32.
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(dtype)
+    unpatched = relative_error(logits(model.to(device), prompts), exact)
+
+    patch = solgemm.patch(model, force=True)
+    patched = relative_error(logits(model, prompts), exact)
+    print(f"relative error of the logits: {patched:.2e} patched, {unpatched:.2e} unpatched")
+    assert patch.left == {}
+    assert list(patch.changed.values()).count("swiglu") == model.config.num_hidden_layers
+    # The two are different draws of the same rounding noise.
+    assert patched < 1.1 * unpatched
