@@ -1,0 +1,82 @@
+"""One decode step of a Hugging Face model of Llama 3.1 8B's shape, patched and not.
+
+The weights are random, the step writes the last token of a static cache of 256, and both models
+run as CUDA graphs. Attention is timed in two forms, the same for both models:
+  stock     transformers' own, which copies the cache once per query head when there is a mask
+  unmasked  the same function with no mask (a full cache needs none), which reads it in place
+"""
+
+import argparse
+import itertools
+from functools import partial
+
+import torch
+import transformers
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+import solgemm
+import timing
+
+CACHE_TOKENS = 256
+ATTENTIONS = {"stock": "sdpa", "unmasked": "unmasked"}
+# Rounding differences grow through 32 random layers; an unrelated result would differ by 1.4.
+LARGEST_DIFFERENCE = 0.3
+
+
+def measure(
+    model: transformers.PreTrainedModel, options: argparse.Namespace, part: tuple[str, int]
+) -> str:
+    attention, batch = part
+    config, device = model.config, options.device
+    config._attn_implementation = ATTENTIONS[attention]
+    cache = transformers.StaticCache(config=config, max_cache_len=CACHE_TOKENS)
+    cache.early_initialization(
+        batch, config.num_key_value_heads, config.head_dim, options.dtype, device
+    )
+    lengths = torch.zeros(len(cache.layers), dtype=torch.long, device=device)
+    for layer, length in zip(cache.layers, lengths, strict=True):
+        layer.keys.normal_()
+        layer.values.normal_()
+        layer.cumulative_length = length
+
+    tokens = torch.randint(config.vocab_size, (batch, 1), device=device)
+    positions = torch.full((1, 1), CACHE_TOKENS - 1, device=device)
+    mask = torch.ones(batch, 1, 1, CACHE_TOKENS, dtype=torch.bool, device=device)
+
+    def step() -> torch.Tensor:
+        lengths.fill_(CACHE_TOKENS - 1)  # so that every replay decodes the same token
+        logits: torch.Tensor = model(
+            tokens,
+            attention_mask=mask if attention == "stock" else None,
+            position_ids=positions,
+            past_key_values=cache,
+        ).logits
+        return logits
+
+    unpatched, expected = timing.captured(step, device)
+    patch = solgemm.patch(model, force=True)
+    try:
+        if patch.left:
+            raise RuntimeError(str(patch))
+        patched, actual = timing.captured(step, device)
+    finally:
+        patch.undo()
+    difference = timing.checked_difference(actual, expected, LARGEST_DIFFERENCE)
+    times = timing.time_steps({"unpatched": unpatched, "patched": patched}, options)
+    columns = timing.comparison(times["unpatched"], times["patched"], 1e3)
+    return f"{attention:9} {batch:5} {columns} {difference:10.4f}"
+
+
+def main() -> None:
+    options = timing.parse_options(__doc__, batches=[1, 16, 64, 256], rounds=15)
+    transformers.AttentionInterface.register("unmasked", sdpa_attention_forward)
+    with torch.device(options.device):
+        config = transformers.LlamaConfig(**options.sizes)
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=options.dtype).eval()
+    print(f"transformers {transformers.__version__}, milliseconds per step")
+    print(f"attention batch {timing.comparison_heading('unpatched', 'patched')} difference")
+    timing.run_each(itertools.product(ATTENTIONS, options.batch), partial(measure, model, options))
+
+
+if __name__ == "__main__":
+    main()

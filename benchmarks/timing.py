@@ -1,0 +1,144 @@
+"""What the benchmarks share: options, CUDA graphs and interleaved timing."""
+
+import argparse
+import statistics
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TypeVar
+
+import torch
+
+import solgemm
+
+Step = Callable[[], object]
+Part = TypeVar("Part")
+
+# Llama 3.1 8B, and a model small enough to show on a CPU that a script works.
+LLAMA = {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "vocab_size": 128256,
+}
+TOY = LLAMA | {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 1,
+    "vocab_size": 256,
+}
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def parse_options(description: str | None, batches: list[int], rounds: int) -> argparse.Namespace:
+    """Returns batch, dtype, rounds, toy, device and sizes, and prints what is being run on."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--batch", type=_count, nargs="+", default=batches)
+    parser.add_argument("--dtype", choices=("bfloat16", "float16"), default="bfloat16")
+    parser.add_argument("--rounds", type=_count, default=rounds)
+    parser.add_argument("--toy", action="store_true", help="try the script at a tiny size")
+    options = parser.parse_args()
+    on_gpu = torch.cuda.is_available()
+    if not on_gpu and not options.toy:
+        sys.exit("this benchmark needs a CUDA GPU; --toy tries the script without one")
+    options.device = "cuda" if on_gpu else "cpu"
+    options.dtype = getattr(torch, options.dtype)
+    options.sizes = TOY if options.toy else LLAMA
+    print(
+        f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}, "
+        f"solgemm {solgemm.__version__}, {options.dtype}, medians of {options.rounds}"
+        + (", toy size" if options.toy else "")
+    )
+    torch.manual_seed(0)
+    return options
+
+
+def captured(step: Callable[[], torch.Tensor], device: str) -> tuple[Step, torch.Tensor]:
+    """Returns the step as a CUDA graph, and a copy of its result."""
+    if device == "cpu":
+        return step, step()
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()  # libraries set themselves up in their first call
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        result = step()
+    graph.replay()
+    return graph.replay, result.clone()
+
+
+def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Takes turns in alternating order, so that a drifting clock favours nobody."""
+    samples: dict[str, list[float]] = {name: [] for name in measures}
+    for index in range(rounds + 1):
+        for name in list(measures)[:: 1 if index % 2 else -1]:
+            samples[name].append(measures[name]())
+    return {name: values[1:] for name, values in samples.items()}  # the first round warms up
+
+
+def _device_seconds(step: Step, device: str) -> float:
+    if device == "cpu":
+        started = time.perf_counter()
+        step()
+        return time.perf_counter() - started
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    step()  # keeps the GPU busy while the timed step is launched
+    start.record()
+    step()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3
+
+
+def time_steps(steps: Mapping[str, Step], options: argparse.Namespace) -> dict[str, list[float]]:
+    measures = {name: partial(_device_seconds, s, options.device) for name, s in steps.items()}
+    return interleaved(measures, options.rounds)
+
+
+def comparison(peer: list[float], ours: list[float], scale: float) -> str:
+    """Columns for both medians, and the median and range of the paired ratios."""
+    ratios = [theirs / mine for theirs, mine in zip(peer, ours, strict=True)]
+    return (
+        f"{statistics.median(peer) * scale:12.2f} {statistics.median(ours) * scale:12.2f} "
+        f"{statistics.median(ratios):9.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
+    )
+
+
+def comparison_heading(peer: str, ours: str) -> str:
+    return f"{peer:>12} {ours:>12} {'speed-up':>9} {'(range)':16}"
+
+
+def checked_difference(ours: torch.Tensor, peer: torch.Tensor, limit: float) -> float:
+    """A wrong result must not be reported as a fast one."""
+    difference = float((ours.float() - peer.float()).norm() / peer.float().norm())
+    if not difference <= limit:
+        raise RuntimeError(f"the results differ by {difference:.3g} of their norm")
+    return difference
+
+
+def run_each(parts: Iterable[Part], run: Callable[[Part], str]) -> None:
+    """Prints a row for each part. One that fails does not stop the rest, but fails the script."""
+    failed = []
+    for part in parts:
+        try:
+            with torch.no_grad():
+                print(run(part), flush=True)
+        except Exception:
+            traceback.print_exc()
+            failed.append(part)
+    if failed:
+        sys.exit(f"failed: {failed}")
