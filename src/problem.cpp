@@ -46,7 +46,9 @@ void check_options(const solgemm_args& args) {
   if (args.epilogue != SOLGEMM_LINEAR && args.epilogue != SOLGEMM_SWIGLU) {
     refuse("epilogue", args.epilogue, "not SOLGEMM_LINEAR or SOLGEMM_SWIGLU");
   }
-  if (args.flags != 0) refuse("flags", args.flags, "which has an unknown bit");
+  if ((args.flags & ~uint32_t{SOLGEMM_CONSTANT_WEIGHTS}) != 0) {
+    refuse("flags", args.flags, "which has an unknown bit");
+  }
   if (args.b_up != nullptr && args.epilogue != SOLGEMM_SWIGLU) {
     refuse("b_up is set, but the epilogue is not SOLGEMM_SWIGLU");
   }
@@ -138,6 +140,7 @@ Problem checked_problem(const solgemm_args& args) {
   problem.output = args.c;
   problem.output_stride = c.stride;
   problem.stream = args.stream;
+  problem.constant_weights = (args.flags & SOLGEMM_CONSTANT_WEIGHTS) != 0;
   if (!a.empty()) problem.tokens = {.data = a.data, .stride = a.stride};
   if (!b.empty()) problem.weights = {.data = b.data, .stride = b.stride};
   if (!up.empty()) {

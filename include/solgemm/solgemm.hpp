@@ -36,6 +36,7 @@ struct Options {
   solgemm_dtype dtype = SOLGEMM_F16;
   const void* bias = nullptr;
   void* stream = nullptr;
+  uint32_t flags = 0;  // as in solgemm_args
 };
 
 namespace detail {
@@ -70,6 +71,7 @@ inline solgemm_args make_args(const Input& a, const Input& b, const Output& c,
   args.ldc = c.stride;
   args.stream = options.stream;
   args.bias = options.bias;
+  args.flags = options.flags;
   args.epilogue = epilogue;
   return args;
 }
