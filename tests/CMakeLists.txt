@@ -1,1 +1,40 @@
-# The library tests.
+add_library(solgemm_test_support STATIC support/backend.cpp support/case.cpp support/checks.cpp
+            support/matrix.cpp support/memory.cpp support/operands.cpp support/reference.cpp)
+target_include_directories(solgemm_test_support PUBLIC .)
+target_link_libraries(solgemm_test_support PUBLIC solgemm_internal GTest::gtest)
+set_source_files_properties(support/reference.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+
+add_executable(
+  solgemm_tests
+  invariance_test.cpp
+  arguments_test.cpp
+  checks_test.cpp
+  cpp_header_test.cpp
+  faults_test.cpp
+  numbers_test.cpp
+  property_test.cpp
+  sanitize_test.cpp)
+target_link_libraries(solgemm_tests PRIVATE solgemm_test_support GTest::gtest_main)
+# The time goes on the library and the reference; the tests themselves need only compile quickly.
+target_compile_options(solgemm_tests PRIVATE -O0)
+if(SOLGEMM_WITH_CUDA)
+  target_sources(solgemm_test_support PRIVATE support/device.cu)
+  set_source_files_properties(support/device.cu PROPERTIES COMPILE_OPTIONS
+                              "-gencode=arch=compute_80,code=sm_80;-arch=sm_90")
+  target_sources(solgemm_tests PRIVATE streams_test.cpp)
+endif()
+gtest_discover_tests(solgemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+
+add_executable(c_header_test c_header_test.c)
+set_target_properties(c_header_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(c_header_test PRIVATE -pedantic-errors)
+target_compile_definitions(c_header_test PRIVATE EXPECTED_VERSION="${PROJECT_VERSION}")
+target_link_libraries(c_header_test PRIVATE solgemm::solgemm)
+add_test(NAME CHeader COMMAND c_header_test)
+
+add_test(NAME ExportedSymbols
+         COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:solgemm>
+                 -DHEADER=${PROJECT_SOURCE_DIR}/include/solgemm/solgemm.h
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.cmake)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

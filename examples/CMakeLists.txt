@@ -1,0 +1,21 @@
+# A project of its own: cmake -S examples -B DIR -DCMAKE_PREFIX_PATH=<where solgemm is installed>
+cmake_minimum_required(VERSION 3.25)
+project(solgemm_examples LANGUAGES CXX)
+
+if(NOT TARGET solgemm::solgemm)
+  find_package(solgemm 0.1 REQUIRED)
+endif()
+find_package(CUDAToolkit QUIET)
+enable_testing()
+
+foreach(library solgemm solgemm_static)
+  add_executable(linear_${library} linear.cpp)
+  target_compile_features(linear_${library} PRIVATE cxx_std_17)
+  target_link_libraries(linear_${library} PRIVATE solgemm::${library})
+  if(SOLGEMM_WITH_CUDA AND CUDAToolkit_FOUND)
+    target_compile_definitions(linear_${library} PRIVATE WITH_CUDA)
+    target_link_libraries(linear_${library} PRIVATE CUDA::cudart_static)
+  endif()
+  add_test(NAME Example.${library} COMMAND linear_${library})
+  set_tests_properties(Example.${library} PROPERTIES PASS_REGULAR_EXPRESSION "4 2\n10 5\n")
+endforeach()

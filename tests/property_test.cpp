@@ -1,0 +1,18 @@
+#include "support/checks.h"
+
+namespace solgemm::test {
+namespace {
+
+using Property = BackendTest;
+
+TEST_P(Property, RandomCasesMatchTheReference) {
+  const bool portable = backend().name == "portable";  // which also runs half of the GPU's cases
+  const int64_t gpu_cases = portable ? 1000 : 4000;
+  EXPECT_TRUE(random_cases_are_right(backend(), portable ? 1'000'000 : 0,
+                                     backend().on_gpu() ? gpu_cases : 400));
+}
+
+SOLGEMM_TEST_ON_ALL(Property);
+
+}  // namespace
+}  // namespace solgemm::test

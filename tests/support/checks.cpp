@@ -1,0 +1,137 @@
+#include "support/checks.h"
+
+#include <exception>
+#include <mutex>
+#include <random>
+#include <vector>
+
+#include "support/parallel.h"
+
+namespace solgemm::test {
+namespace {
+
+// Gathers failures, from any thread, into one result that shows the first few.
+class Tally {
+ public:
+  void add(const testing::AssertionResult& result) {
+    const std::scoped_lock lock(mutex_);
+    ++total_;
+    if (!result && ++failed_ <= kShown) text_ += std::string("\n  ") + result.message();
+  }
+
+  [[nodiscard]] testing::AssertionResult result() const {
+    return testing::AssertionResult(failed_ == 0 && total_ > 0)
+           << failed_ << " of " << total_ << " failed" << text_;
+  }
+
+ private:
+  static constexpr int kShown = 12;
+  std::mutex mutex_;
+  int total_ = 0;
+  int failed_ = 0;
+  std::string text_;
+};
+
+bool is_empty(const solgemm_args& args) { return args.m == 0 || args.n == 0; }
+
+// Every small batch, one of each multiple of 8 tokens that a tile can have, and a few large ones.
+bool is_in_spread(int64_t m) { return m <= 17 || (m <= 264 ? m % 8 == m / 8 % 8 : m % 257 == 0); }
+
+}  // namespace
+
+testing::AssertionResult is_right(const Backend& backend, Operands& operands,
+                                  const std::string& plan) {
+  solgemm_args args = operands.args();
+  if (!plan.empty()) args.plan = plan.c_str();
+  operands.c.reset();
+  backend.run(args);
+  testing::AssertionResult result = operands.check();
+  if (result || is_empty(args)) return result;
+  return result << " under " << (plan.empty() ? backend.plans(args).front() : plan);
+}
+
+testing::AssertionResult is_right(const Backend& backend, const Case& spec) {
+  Operands operands(backend.memory, spec);
+  return is_right(backend, operands);
+}
+
+testing::AssertionResult is_right_under_every_plan(const Backend& backend, Operands& operands) {
+  Tally tally;
+  for (const std::string& plan : backend.plans(operands.args())) {
+    try {
+      tally.add(is_right(backend, operands, plan));
+    } catch (const std::exception& error) {
+      return testing::AssertionFailure() << error.what() << " under " << plan;
+    }
+  }
+  return tally.result();
+}
+
+testing::AssertionResult is_right_under_every_plan(const Backend& backend, const Case& spec) {
+  Operands operands(backend.memory, spec);
+  return is_right_under_every_plan(backend, operands);
+}
+
+testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t first_seed,
+                                                int64_t count) {
+  Tally tally;
+  parallel_for(count, true, [&](int64_t i) {
+    const Case spec = random_case(first_seed + i);
+    std::string plan;
+    try {
+      Operands operands(backend.memory, spec);
+      std::mt19937_64 random(~spec.seed);
+      if (!is_empty(operands.args()) && random() % 4 != 0) {
+        const std::vector<std::string> plans = backend.plans(operands.args());
+        plan = plans[random() % plans.size()];
+      }
+      tally.add(is_right(backend, operands, plan));
+    } catch (const std::exception& error) {
+      tally.add(testing::AssertionFailure() << error.what() << " in " << spec << ' ' << plan);
+    }
+  });
+  return tally.result();
+}
+
+testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec) {
+  Operands whole(backend.memory, spec);
+  if (testing::AssertionResult right = is_right(backend, whole); !right) return right;
+
+  const std::shared_ptr<uint16_t> output = backend.memory.allocate(spec.m * spec.n);
+  const auto batch = [&](int64_t first_row, int64_t m) {
+    solgemm_args args = whole.args();
+    args.m = m;
+    args.a = whole.a.data() + first_row * whole.a.stride();
+    args.c = output.get();
+    return args;
+  };
+  Tally tally;
+  const auto compare = [&](solgemm_args args, int64_t first_row, const std::string& plan) {
+    args.plan = plan.c_str();
+    backend.memory.fill_with_nan(output.get(), args.m * spec.n);
+    backend.run(args);
+    const uint16_t* expected = whole.c.data() + first_row * spec.n;
+    tally.add(
+        testing::AssertionResult(backend.memory.equal(output.get(), expected, args.m * spec.n))
+        << "m=" << args.m << " from row " << first_row << " under " << plan);
+  };
+
+  std::vector<std::string> defaults = {""};
+  for (int64_t m = 1; m <= spec.m; ++m) defaults.push_back(backend.plans(batch(0, m)).front());
+  defaults.emplace_back();
+
+  std::mt19937_64 random(spec.seed);
+  for (int64_t m = 1; m <= spec.m; ++m) {
+    if (defaults[m] != defaults[m - 1] || defaults[m] != defaults[m + 1]) {
+      compare(batch(0, m), 0, defaults[m]);
+    }
+    if (!is_in_spread(m)) continue;
+    const auto first_row = static_cast<int64_t>(random() % (spec.m - m + 1));
+    const solgemm_args args = batch(first_row, m);
+    for (const std::string& plan : backend.plans(args)) compare(args, first_row, plan);
+  }
+  return tally.result() << "\nto match the whole batch under " << defaults[spec.m] << " in "
+                        << spec;
+}
+
+}  // namespace solgemm::test
