@@ -1,0 +1,62 @@
+# Every target does its own set-up, and needs the network only for what is missing.
+#   make build      the libraries and build/solgemm
+#   make bench      check and time every case; ARGS="--m 1,64" goes to `solgemm bench`
+#   make test       the C++ and Python tests
+#   make lint       clang-format, clang-tidy, ruff and mypy
+#   make solution   build/solution.json, a SOL-ExecBench entry; ARCH=sm_90a for an H100
+BUILD ?= build
+VENV ?= .venv
+PYTHON ?= python3
+ARCH ?= sm_100a
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+
+export CMAKE_GENERATOR ?= Ninja
+venv_python := $(abspath $(VENV))/bin/python
+venv_stamp := $(VENV)/solgemm-requirements.txt
+build_packages := g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev
+test_packages := libgtest-dev libgmock-dev
+sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard \
+                             '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'))
+
+.PHONY: build bench test lint solution configure-all clean
+.NOTPARALLEL:
+
+build:
+	@scripts/ensure-packages $(build_packages)
+	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=OFF -DSOLGEMM_BUILD_PYTHON=OFF $(CMAKE_ARGS)
+	cmake --build $(BUILD) --parallel $(JOBS)
+
+bench: build
+	$(BUILD)/solgemm bench $(ARGS)
+
+test: configure-all
+	cmake --build $(BUILD) --parallel $(JOBS)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	PYTHONPATH=$(abspath $(BUILD))/python $(venv_python) -m pytest
+
+lint: configure-all
+	@scripts/ensure-packages git clang-format-22 clang-tidy-22
+	@clang-format-22 --dry-run --Werror $(sources)
+	$(venv_python) -m ruff format --check
+	$(venv_python) -m ruff check
+	$(venv_python) -m mypy
+	@$(venv_python) scripts/tidy.py --build $(BUILD) --jobs $(JOBS) $(sources)
+
+solution:
+	@mkdir -p $(BUILD)
+	$(PYTHON) tools/solution.py --arch $(ARCH) --output $(BUILD)/solution.json
+
+configure-all: $(venv_stamp)
+	@scripts/ensure-packages $(build_packages) $(test_packages)
+	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=ON -DSOLGEMM_BUILD_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(venv_python) $(CMAKE_ARGS)
+
+$(venv_stamp): scripts/requirements.txt
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages python3-venv python3-dev
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(venv_python) -m pip install --disable-pip-version-check --no-compile --quiet -r $<
+	cp $< $@
+
+clean:
+	rm -rf $(BUILD)
