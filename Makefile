@@ -33,7 +33,8 @@ bench: build
 test: configure-all
 	cmake --build $(BUILD) --parallel $(JOBS)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
-	PYTHONPATH=$(abspath $(BUILD))/python $(venv_python) -m pytest
+	PYTHONPATH=$(abspath $(BUILD))/python SOLGEMM_TOOL=$(abspath $(BUILD))/solgemm \
+	  $(venv_python) -m pytest
 
 lint: configure-all
 	@scripts/ensure-packages git clang-format-22 clang-tidy-22
