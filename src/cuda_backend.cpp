@@ -6,11 +6,21 @@
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/launch.h"
+#ifdef SOLGEMM_WITH_HOPPER
+#include "kernels/hopper/launch.h"
+#endif
 
 namespace solgemm::internal {
 namespace {
 
 constexpr int kOldestComputeCapability = 80;
+
+Kernel tuned_kernel([[maybe_unused]] int compute_capability) {
+#ifdef SOLGEMM_WITH_HOPPER
+  if (compute_capability == 90) return Kernel::kHopper;
+#endif
+  return Kernel::kPortable;
+}
 
 Gpu query_gpu(int device) {
   const auto attribute = [device](cudaDeviceAttr which) {
@@ -25,7 +35,8 @@ Gpu query_gpu(int device) {
       .compute_capability = (10 * major) + minor,
       .sm_count = attribute(cudaDevAttrMultiProcessorCount),
       .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-      .dram_bytes_per_ns = transfers_per_ns * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8};
+      .dram_bytes_per_ns = transfers_per_ns * attribute(cudaDevAttrGlobalMemoryBusWidth) / 8,
+      .tuned_kernel = tuned_kernel((10 * major) + minor)};
   if (gpu.compute_capability < kOldestComputeCapability) {
     throw Failure(SOLGEMM_UNSUPPORTED, "this GPU has compute capability " + std::to_string(major) +
                                            "." + std::to_string(minor) +
@@ -45,7 +56,10 @@ Gpu current_gpu() {
   return seen[device] = query_gpu(device);
 }
 
-void launch(const Problem& problem, const Plan& plan, const Gpu& /*gpu*/) {
+void launch(const Problem& problem, const Plan& plan, [[maybe_unused]] const Gpu& gpu) {
+#ifdef SOLGEMM_WITH_HOPPER
+  if (plan.kernel == Kernel::kHopper) return launch_hopper(problem, plan, gpu);
+#endif
   launch_portable(problem, plan);
 }
 

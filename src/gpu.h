@@ -1,9 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
 namespace solgemm::internal {
+
+enum class Kernel : uint8_t { kPortable, kHopper, kBlackwell };
 
 // All that a plan may know of a GPU.
 struct Gpu {
@@ -11,6 +14,7 @@ struct Gpu {
   int sm_count = 0;
   int shared_bytes = 0;  // the most that one CTA may ask for
   double dram_bytes_per_ns = 0;
+  Kernel tuned_kernel = Kernel::kPortable;  // for a real device, only if this build has it
 };
 
 // "h100", "h200" or "b200", for planning without the card.

@@ -11,15 +11,22 @@
 
 namespace solgemm::internal {
 
-enum class Kernel : uint8_t { kPortable, kHopper, kBlackwell };
-
 struct Plan {
   Kernel kernel = Kernel::kPortable;
   int tile_rows = 0;    // weight rows of one CTA's tile; for SwiGLU, gate and up together
   int tile_tokens = 0;  // rows of A in that tile
+  // The rest is for the tuned kernels alone.
+  int stage_k = 0;  // elements of K in one stage of the ring
+  int stages = 0;
+  int cluster = 1;  // CTAs that share a token tile
+  int ctas = 0;
+  int band_tiles = 1;  // token tiles that stay in L2 while the weights pass
+  int lab = 0;
+
+  bool operator==(const Plan&) const = default;
 };
 
-// The tuned kernel if this build, the GPU and the shape allow one, else the portable kernel.
+// The tuned kernel if the GPU has one and TMA can address the operands, else the portable kernel.
 Kernel best_kernel(const Shape& shape, const Gpu& gpu);
 
 // The default plan of a kernel. The shape has m > 0 and n > 0.

@@ -32,6 +32,7 @@ struct Problem {
   void* output = nullptr;
   int64_t output_stride = 0;
   void* stream = nullptr;
+  bool constant_weights = false;  // they may be read while the kernel before still runs
 };
 
 // Throws a Failure that names the argument at fault.

@@ -29,6 +29,12 @@ typedef enum solgemm_epilogue {
   SOLGEMM_SWIGLU = 1  /* C = silu(gate) * up, each a linear result still in fp32 */
 } solgemm_epilogue;
 
+typedef enum solgemm_flag {
+  /* No work that may still be running on the stream writes the weights. The kernel may then start
+   * to read them before that work ends; A, the bias and C are still touched only after it. */
+  SOLGEMM_CONSTANT_WEIGHTS = 1
+} solgemm_flag;
+
 /* One call. Zero it, set struct_size, then set what you need: zero is every field's default, and
  * later releases only append fields. Matrices are row-major, and strides count elements. */
 typedef struct solgemm_args {
@@ -47,7 +53,7 @@ typedef struct solgemm_args {
   const void* b_up; /* SwiGLU's up weight [n, k]; null if b is [2n, k], the gate half first */
   int64_t ldb_up;
   int32_t epilogue; /* a solgemm_epilogue */
-  uint32_t flags;   /* must be 0 */
+  uint32_t flags;   /* solgemm_flag values, or 0 */
   const char* plan; /* null, or a plan to force. Plan names may change in any release. */
 } solgemm_args;
 

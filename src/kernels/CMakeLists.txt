@@ -1,0 +1,15 @@
+# The tuned kernels. Their planners are plain C++ and in every build, for `solgemm explain`.
+target_sources(solgemm_objects PRIVATE hopper/plan.cpp)
+
+function(add_kernels gencode)
+  target_sources(solgemm_objects PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY solgemm_objects
+                              PROPERTIES COMPILE_OPTIONS "${gencode}")
+endfunction()
+
+if(SOLGEMM_WITH_CUDA)
+  target_sources(solgemm_objects PRIVATE tiled/launch.cpp tiled/params.cpp)
+endif()
+if(SOLGEMM_WITH_HOPPER)
+  add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants_f16.cu hopper/variants_bf16.cu)
+endif()

@@ -1,0 +1,104 @@
+// The sizes that follow from a plan of a tuned kernel. The planners and the launch both use them.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "plan.h"
+
+namespace solgemm::internal {
+
+inline constexpr int kWarpThreads = 32;
+inline constexpr int kWarpgroupWarps = 4;
+inline constexpr int kWarpgroupThreads = kWarpgroupWarps * kWarpThreads;
+
+// A box is 64 elements of K: one 128-byte swizzled line for each of its rows.
+inline constexpr int kBoxK = 64;
+inline constexpr int kLineBytes = 128;
+inline constexpr int kMmaK = 16;
+// The swizzle repeats every 8 rows, and SwiGLU's gate and up rows alternate in such groups.
+inline constexpr int kGroupRows = 8;
+inline constexpr int kGroupBytes = kGroupRows * kLineBytes;
+
+inline constexpr int kMaxTileTokens = 256;
+inline constexpr int kMaxStages = 16;
+inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup
+inline constexpr int kBarrierBytes = 8;
+// A full and an empty barrier for each stage, then room for a kernel's own.
+inline constexpr int kRingBarrierBytes = 2 * kMaxStages * kBarrierBytes;
+inline constexpr int kControlBytes = kRingBarrierBytes + 64;
+
+template <typename Integer>
+constexpr Integer ceil_div(Integer value, Integer divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <typename Integer>
+constexpr Integer round_up(Integer value, Integer step) {
+  return ceil_div(value, step) * step;
+}
+
+// What a plan's tile asks of a kernel's shared memory.
+struct TileDemand {
+  int mma_rows;       // weight rows that the MMAs read, which may be more than the tile has
+  int stored_tokens;  // token rows that each CTA holds
+  int storing_warpgroups;
+};
+
+// Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, barriers.
+struct SharedLayout {
+  int weight_stage_bytes;
+  int token_box_bytes;
+  int token_stage_bytes;
+  int tokens;
+  int chunks;
+  int barriers;
+  int total_bytes;
+};
+
+constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand) {
+  const int boxes = plan.stage_k / kBoxK;
+  SharedLayout layout{};
+  layout.weight_stage_bytes = plan.tile_rows * kLineBytes * boxes;
+  layout.token_box_bytes = demand.stored_tokens * kLineBytes;
+  layout.token_stage_bytes = layout.token_box_bytes * boxes;
+  layout.tokens = plan.stages * layout.weight_stage_bytes;
+  layout.chunks = layout.tokens + (plan.stages * layout.token_stage_bytes);
+  // Spare MMA rows multiply whatever follows the tile. They are never stored, but must exist.
+  const int last_read = layout.tokens + ((demand.mma_rows - plan.tile_rows) * kLineBytes * boxes);
+  layout.barriers =
+      std::max(layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes), last_read);
+  layout.total_bytes = layout.barriers + kControlBytes;
+  return layout;
+}
+
+// The deepest ring that fits; under 2, the plan cannot run.
+constexpr int most_stages(Plan plan, const TileDemand& demand, const Gpu& gpu) {
+  plan.stages = 1;
+  const SharedLayout one = shared_layout(plan, demand);
+  plan.stages =
+      std::min(kMaxStages, gpu.shared_bytes / (one.weight_stage_bytes + one.token_stage_bytes));
+  while (plan.stages > 0 && shared_layout(plan, demand).total_bytes > gpu.shared_bytes) {
+    --plan.stages;
+  }
+  return plan.stages;
+}
+
+constexpr int tile_columns(const Plan& plan, const Shape& shape) {
+  return shape.swiglu ? plan.tile_rows / 2 : plan.tile_rows;
+}
+
+// A cluster takes neighbouring weight tiles and one token tile: a job.
+struct JobGrid {
+  int64_t along_weights;
+  int64_t along_tokens;
+
+  [[nodiscard]] constexpr int64_t count() const { return along_weights * along_tokens; }
+};
+
+constexpr JobGrid job_grid(const Plan& plan, const Shape& shape) {
+  return {ceil_div<int64_t>(shape.n, int64_t{tile_columns(plan, shape)} * plan.cluster),
+          ceil_div<int64_t>(shape.m, plan.tile_tokens)};
+}
+
+}  // namespace solgemm::internal

@@ -1,0 +1,162 @@
+#include "kernels/tiled/params.h"
+
+#include <cudaTypedefs.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string>
+
+#include "kernels/cuda_check.h"
+
+namespace solgemm::internal {
+namespace {
+
+constexpr uint64_t kElementBytes = 2;
+constexpr uint64_t kVectorBytes = 16;
+constexpr uint64_t kTensorMapStrideLimit = uint64_t{1} << 40;
+
+// Looked up at run time, so that the library loads where there is no driver.
+PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
+  static const auto encoder = [] {
+    void* function = nullptr;
+    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
+                                                cudaEnableDefault),
+               "looking up cuTensorMapEncodeTiled");
+    if (function == nullptr) {
+      throw Failure(SOLGEMM_NO_DEVICE, "the NVIDIA driver has no cuTensorMapEncodeTiled");
+    }
+    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
+  }();
+  return encoder;
+}
+
+struct Dimension {
+  int64_t extent;
+  uint64_t stride_bytes;
+  int box;
+};
+
+thread_local int lab_promotion = 0;
+
+// Elements outside the extents arrive as zeros.
+template <size_t kRank>
+CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dimensions) {
+  std::array<cuuint64_t, kRank> extents{};
+  std::array<cuuint64_t, kRank> strides{};
+  std::array<cuuint32_t, kRank> box{};
+  std::array<cuuint32_t, kRank> element_steps{};
+  for (size_t i = 0; i < kRank; ++i) {
+    extents[i] = dimensions[i].extent;
+    strides[i] = dimensions[i].stride_bytes;
+    box[i] = dimensions[i].box;
+    element_steps[i] = 1;
+  }
+  CUtensorMap map;
+  const CUresult result = tensor_map_encoder()(
+      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data), extents.data(),
+      &strides[1], box.data(), element_steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+      CU_TENSOR_MAP_SWIZZLE_128B, static_cast<CUtensorMapL2promotion>(lab_promotion),
+      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (result != CUDA_SUCCESS) {
+    throw Failure(SOLGEMM_CUDA_ERROR,
+                  "the driver refused a tensor map with error " + std::to_string(result));
+  }
+  return map;
+}
+
+// A matrix of one row may have any stride, but a map's must be a multiple of 16 bytes.
+uint64_t row_bytes(const InputMatrix& matrix) {
+  return round_up(matrix.stride * kElementBytes, kVectorBytes);
+}
+
+CUtensorMap matrix_map(const InputMatrix& matrix, int64_t rows, int64_t k, int box_rows) {
+  return encode_map<2>(matrix.data,
+                       {{{k, kElementBytes, kBoxK}, {rows, row_bytes(matrix), box_rows}}});
+}
+
+void describe_weights(const Problem& problem, const Plan& plan, TiledParams& params) {
+  const Shape& shape = problem.shape;
+  const InputMatrix& gate = problem.weights;
+  const InputMatrix& up = shape.swiglu ? problem.up_weights : gate;
+  const auto gate_address = reinterpret_cast<uintptr_t>(gate.data);
+  const auto up_address = reinterpret_cast<uintptr_t>(up.data);
+  const uint64_t distance = std::max(gate_address, up_address) - std::min(gate_address, up_address);
+  const bool one_map_spans = gate.stride == up.stride && distance < kTensorMapStrideLimit &&
+                             (distance > 0 || !shape.swiglu);
+
+  if (one_map_spans && shape.n % kGroupRows == 0 && shape.k % kBoxK == 0 && !(plan.lab & 1)) {
+    const int halves = shape.swiglu ? 2 : 1;
+    const uint64_t group_bytes = kGroupRows * row_bytes(gate);
+    params.output.up_first = up_address < gate_address;
+    params.weights = encode_map<5>(
+        params.output.up_first ? up.data : gate.data,
+        {{{kBoxK, kElementBytes, kBoxK},
+          {kGroupRows, row_bytes(gate), kGroupRows},
+          {shape.k / kBoxK, kLineBytes, params.stage_boxes},
+          {halves, shape.swiglu ? distance : group_bytes, halves},
+          {shape.n / kGroupRows, group_bytes, params.schedule.tile_columns / kGroupRows}}});
+    params.prefetch_boxes = plan.lab / 1024 % 16; params.prefetch_lead = plan.lab / 16384; // LAB
+    if (params.prefetch_boxes) params.up_weights = encode_map<5>(gate.data, {{{kBoxK, kElementBytes, kBoxK}, {kGroupRows, row_bytes(gate), kGroupRows}, {shape.k / kBoxK, kLineBytes, params.prefetch_boxes}, {halves, shape.swiglu ? distance : group_bytes, halves}, {shape.n / kGroupRows, group_bytes, params.schedule.tile_columns / kGroupRows}}}); // LAB
+    params.weight_copy = WeightCopy::kWholeStage;
+    params.weight_box_stride = kGroupBytes;
+    params.weight_group_stride = params.stage_boxes * kGroupBytes;
+    return;
+  }
+  params.weights = matrix_map(gate, shape.n, shape.k, shape.swiglu ? kGroupRows : plan.tile_rows);
+  if (shape.swiglu) params.up_weights = matrix_map(up, shape.n, shape.k, kGroupRows);
+  params.weight_copy = shape.swiglu ? WeightCopy::kByGroup : WeightCopy::kByBox;
+  params.weight_box_stride = plan.tile_rows * kLineBytes;
+  params.weight_group_stride = kGroupBytes;
+}
+
+Schedule make_schedule(const Shape& shape, const Plan& plan) {
+  const JobGrid jobs = job_grid(plan, shape);
+  return {.tile_columns = tile_columns(plan, shape),
+          .tile_tokens = plan.tile_tokens,
+          .cluster = plan.cluster,
+          .clusters = static_cast<uint32_t>(plan.ctas / plan.cluster),
+          .jobs = static_cast<uint32_t>(jobs.count()),
+          .token_tiles = static_cast<uint32_t>(jobs.along_tokens),
+          .band_tiles = static_cast<uint32_t>(plan.band_tiles),
+          .band_jobs = static_cast<uint32_t>(plan.band_tiles * jobs.along_weights)};
+}
+
+Output make_output(const Problem& problem) {
+  const auto address = reinterpret_cast<uintptr_t>(problem.output);
+  return {.data = static_cast<uint16_t*>(problem.output),
+          .stride = problem.output_stride,
+          .bias = problem.bias,
+          .rows = static_cast<int>(problem.shape.m),
+          .columns = static_cast<int>(problem.shape.n),
+          .aligned = (address | (problem.output_stride * kElementBytes)) % kVectorBytes == 0,
+          .swiglu = problem.shape.swiglu,
+          .up_first = false,
+          .streamed = false};
+}
+
+}  // namespace
+
+TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand) {
+  const Shape& shape = problem.shape;
+  TiledParams params{};
+  params.schedule = make_schedule(shape, plan);
+  params.shared = shared_layout(plan, demand);
+  params.output = make_output(problem);
+  params.stages = plan.stages;
+  params.stage_boxes = plan.stage_k / kBoxK;
+  params.steps = static_cast<int>(ceil_div<int64_t>(shape.k, plan.stage_k));
+  // TMA works in order, so more early weights would only delay the first tokens.
+  params.early_steps = problem.constant_weights ? std::min(plan.stages, params.steps) : (plan.lab & 64 ? 2 : 1);
+  params.weights_streamed = (params.schedule.token_tiles == 1) != bool(plan.lab & 2);
+  params.output.streamed = plan.lab & 4;
+  params.lab = plan.lab; params.lab_out = lab_out; params.lab_weights = (const char*)problem.weights.data; params.lab_stride = problem.weights.stride * 2; params.lab_shift = plan.tile_rows <= 16 ? 3 : plan.tile_rows <= 32 ? 2 : 1; // LAB
+  lab_promotion = plan.lab & 8 ? 3 : 0;
+  describe_weights(problem, plan, params);
+  lab_promotion = plan.lab & 16 ? 3 : 0;
+  params.token_share = plan.tile_tokens / plan.cluster;
+  params.tokens = matrix_map(problem.tokens, shape.m, shape.k, params.token_share);
+  return params;
+}
+
+}  // namespace solgemm::internal

@@ -1,0 +1,44 @@
+// The steps of planning that Hopper and Blackwell share.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/tiled/geometry.h"
+
+namespace solgemm::internal {
+
+inline constexpr int kMaxStageK = 512;
+
+// The narrowest token tile that covers `m` in this many tiles.
+constexpr int fitted_tokens(int64_t m, int64_t token_tiles, int step) {
+  return static_cast<int>(round_up<int64_t>(ceil_div(m, token_tiles), step));
+}
+
+// Jobs that the busiest cluster takes.
+constexpr int64_t waves(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  return ceil_div<int64_t>(job_grid(plan, shape).count(), gpu.sm_count / plan.cluster);
+}
+
+// The plan's tile, cut to the fewest weight rows that take no more waves: then more SMs have work.
+constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  const int64_t jobs = waves(plan, shape, gpu) * (gpu.sm_count / plan.cluster);
+  const int64_t weight_tiles = jobs / job_grid(plan, shape).along_tokens * plan.cluster;
+  const int64_t columns = round_up<int64_t>(ceil_div(shape.n, weight_tiles), kGroupRows);
+  return static_cast<int>(shape.swiglu ? 2 * columns : columns);
+}
+
+// Fills in what follows from the tile, stage_k and the cluster. Under 2 stages, it cannot run.
+constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape, const Gpu& gpu) {
+  // A band that a third of L2 holds beside the weights and C.
+  constexpr int64_t kBandBytes = int64_t{20} << 20;
+  constexpr int64_t kFewestBandTiles = 8;
+  const JobGrid jobs = job_grid(plan, shape);
+  const int64_t band_tiles = kBandBytes / (2 * shape.k * plan.tile_tokens);
+  const int64_t bands = ceil_div(jobs.along_tokens, std::max(band_tiles, kFewestBandTiles));
+  plan.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
+  plan.ctas = static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster;
+  plan.stages = most_stages(plan, demand, gpu);
+  return plan;
+}
+
+}  // namespace solgemm::internal

@@ -1,0 +1,186 @@
+// The raw instructions that Hopper and Blackwell share. Shared memory goes by 32-bit address.
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+
+#include "kernels/tiled/geometry.h"
+
+namespace solgemm::internal::ptx {
+
+// Threads and clusters
+
+__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpThreads); }
+
+// The shuffle tells the compiler that the warp agrees, so what follows can use uniform registers.
+__device__ inline int warp() {
+  return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpThreads), 0);
+}
+
+// True for one thread of a converged warp, and always for the same one.
+__device__ inline bool elect_one() {
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected != 0;
+}
+
+__device__ inline int cluster_rank() {
+  int rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+__device__ inline uint32_t cluster_index() {
+  uint32_t index = 0;
+  asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
+  return index;
+}
+
+// The same place in the shared memory of another CTA of the cluster.
+__device__ inline uint32_t in_cta(uint32_t address, int rank) {
+  uint32_t mapped = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(rank));
+  return mapped;
+}
+
+// Orders nothing by itself: it follows fence_barrier_init.
+__device__ inline void cluster_arrive_relaxed() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+
+__device__ inline void cluster_wait() {
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
+}
+
+__device__ inline void sync_warpgroup(int barrier_id) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier_id), "n"(kWarpgroupThreads) : "memory");
+}
+
+// Dependent launch. Both do nothing unless the later kernel was launched to overlap the earlier.
+
+__device__ inline void let_next_kernel_start() {
+  asm volatile("griddepcontrol.launch_dependents;");
+}
+
+__device__ inline void wait_for_previous_kernel() {
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+// Barriers in shared memory
+
+__device__ inline void init_barrier(uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+
+__device__ inline void fence_barrier_init() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+__device__ inline void arrive_expecting(uint32_t barrier, uint32_t bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
+               : "memory");
+}
+
+__device__ inline void arrive_in_cta(uint32_t barrier, int rank) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_cta(barrier, rank))
+               : "memory");
+}
+
+// Returns once the phase of this parity is over. A new barrier counts parity 1 as over.
+__device__ inline void wait_barrier(uint32_t barrier, uint32_t parity) {
+  asm volatile(
+      "{ .reg .pred over;\n"
+      "RETRY: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+      "@!over bra RETRY; }" ::"r"(barrier),
+      "r"(parity)
+      : "memory");
+}
+
+// L2 policies
+
+__device__ inline uint64_t evict_first_policy() {
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+__device__ inline uint64_t evict_unchanged_policy() {
+  uint64_t policy = 0;
+  asm("createpolicy.fractional.L2::evict_unchanged.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
+// TMA
+
+struct TmaCopy {
+  const CUtensorMap* map;
+  uint32_t destination;
+  uint32_t barrier;
+  uint64_t policy;
+};
+
+__device__ inline void prefetch_tensor_map(const CUtensorMap* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
+
+__device__ inline void tma_load_2d(const TmaCopy& copy, int column, int row) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%4, %5}], [%2], %3;" ::"r"(copy.destination),
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(column), "r"(row)
+      : "memory");
+}
+
+// Writes to, and signals, the same places in every CTA of the mask.
+__device__ inline void tma_multicast_2d(const TmaCopy& copy, int column, int row, uint16_t ctas) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {%4, %5}], [%2], %6, %3;" ::"r"(
+          copy.destination),
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(column), "r"(row), "h"(ctas)
+      : "memory");
+}
+
+// From a map of WeightCopy::kWholeStage, whose other three coordinates are always 0.
+__device__ inline void tma_load_5d(const TmaCopy& copy, int box, int row_group) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {0, 0, %4, 0, %5}], [%2], %3;" ::"r"(copy.destination),
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(box), "r"(row_group)
+      : "memory");
+}
+
+// Loads and stores
+
+// Four 8 x 8 matrices of 16-bit values; lane l gives the address of column l % 8 of matrix l / 8.
+__device__ inline void store_matrices_transposed(uint32_t address, const uint4& matrices) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                   address),
+               "r"(matrices.x), "r"(matrices.y), "r"(matrices.z), "r"(matrices.w)
+               : "memory");
+}
+
+__device__ inline uint4 load_shared_vector(uint32_t address) {
+  uint4 vector;
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(vector.x), "=r"(vector.y), "=r"(vector.z), "=r"(vector.w)
+               : "r"(address)
+               : "memory");
+  return vector;
+}
+
+__device__ inline uint16_t load_shared_element(uint32_t address) {
+  uint16_t element = 0;
+  asm volatile("ld.shared.b16 %0, [%1];" : "=h"(element) : "r"(address) : "memory");
+  return element;
+}
+
+__device__ inline void store_global_vector(void* address, const uint4& vector, uint64_t policy) {
+  asm volatile("st.global.L2::cache_hint.v4.b32 [%0], {%1, %2, %3, %4}, %5;" ::"l"(address),
+               "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w), "l"(policy)
+               : "memory");
+}
+
+}  // namespace solgemm::internal::ptx

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "kernels/tiled/params.h"
+#include "kernels/tiled/ptx.cuh"
+
+namespace solgemm::internal {
+
+// The start of the CTA's shared memory, on the 1024-byte boundary that the swizzle needs.
+__device__ inline uint32_t shared_base() {
+  extern __shared__ __align__(kGroupBytes) unsigned char shared_memory[];
+  return static_cast<uint32_t>(__cvta_generic_to_shared(shared_memory));
+}
+
+// One role's place in the ring of stages. A stage is full when the loader has arrived and the
+// bytes that it expects have landed, and empty when all who read it, in any CTA, have arrived.
+class Ring {
+ public:
+  __device__ explicit Ring(const TiledParams& params) : params_(params) {}
+
+  // By one whole warp. A fence and a cluster barrier must follow.
+  __device__ static void init_barriers(const TiledParams& params, int readers) {
+    static_assert(2 * kMaxStages == kWarpThreads);
+    ptx::init_barrier(shared_base() + params.shared.barriers + (ptx::lane() * kBarrierBytes),
+                      ptx::lane() < kMaxStages ? 1 : readers);
+  }
+
+  [[nodiscard]] __device__ uint32_t weights() const {
+    return shared_base() + (stage_ * params_.shared.weight_stage_bytes);
+  }
+
+  [[nodiscard]] __device__ uint32_t tokens() const {
+    return shared_base() + params_.shared.tokens + (stage_ * params_.shared.token_stage_bytes);
+  }
+
+  [[nodiscard]] __device__ uint32_t full_barrier() const {
+    return shared_base() + params_.shared.barriers + (stage_ * kBarrierBytes);
+  }
+
+  [[nodiscard]] __device__ uint32_t empty_barrier() const {
+    return full_barrier() + (kMaxStages * kBarrierBytes);
+  }
+
+  __device__ void wait_full() const { ptx::wait_barrier(full_barrier(), lap_parity_); }
+
+  // Passes at once on the first lap.
+  __device__ void wait_empty() const { ptx::wait_barrier(empty_barrier(), lap_parity_ ^ 1U); }
+
+  __device__ void advance() {
+    if (++stage_ == params_.stages) {
+      stage_ = 0;
+      lap_parity_ ^= 1U;
+    }
+  }
+
+ private:
+  const TiledParams& params_;
+  int stage_ = 0;
+  uint32_t lap_parity_ = 0;
+};
+
+}  // namespace solgemm::internal

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernels/tiled/params.h"
+#include "kernels/tiled/ptx.cuh"
+
+namespace solgemm::internal {
+
+// Where a CTA's tile starts in C. A cluster's last tiles may lie wholly outside it.
+struct Tile {
+  int column;
+  int token;
+};
+
+// Walks one CTA's tiles; every role of the CTA has its own. Tokens vary fastest within a band, so
+// the band stays in L2 and the weights leave DRAM once for it.
+class TileWalk {
+ public:
+  __device__ explicit TileWalk(const Schedule& schedule)
+      : schedule_(schedule), job_(ptx::cluster_index()) {}
+
+  [[nodiscard]] __device__ bool done() const { return job_ >= schedule_.jobs; }
+
+  __device__ void advance() { job_ += schedule_.clusters; }
+
+  [[nodiscard]] __device__ Tile tile() const {
+    uint32_t weight_job = job_;
+    uint32_t token_tile = 0;
+    if (schedule_.token_tiles > 1) {  // keeps divisions out of a short kernel's start
+      const uint32_t band_start = job_ / schedule_.band_jobs * schedule_.band_tiles;
+      const uint32_t band_tiles = min(schedule_.band_tiles, schedule_.token_tiles - band_start);
+      const uint32_t in_band = job_ % schedule_.band_jobs;
+      weight_job = in_band / band_tiles;
+      token_tile = band_start + (in_band % band_tiles);
+    }
+    const int weight_tile = (static_cast<int>(weight_job) * schedule_.cluster) + ptx::cluster_rank();
+    return {weight_tile * schedule_.tile_columns,
+            static_cast<int>(token_tile) * schedule_.tile_tokens};
+  }
+
+ private:
+  const Schedule& schedule_;
+  uint32_t job_;
+};
+
+}  // namespace solgemm::internal

@@ -1,0 +1,91 @@
+#include "plan.h"
+
+#include <array>
+#include <sstream>
+
+#include "error.h"
+#include "kernels/hopper/plan.h"
+#include "kernels/portable/plan.h"
+#include "kernels/tiled/planning.h"
+
+namespace solgemm::internal {
+namespace {
+
+struct Planner {
+  std::string_view name;
+  std::string_view summary;
+  Plan (*default_plan)(const Shape&, const Gpu&);
+  std::vector<Plan> (*plans)(const Shape&, const Gpu&);
+};
+
+// In the order of Kernel.
+constexpr std::array kPlanners = {
+    Planner{"portable", "mma.sync, for any GPU and alignment", default_portable_plan,
+            portable_plans},
+    Planner{"hopper", "TMA and wgmma, weights on the MMA's M side", default_hopper_plan,
+            hopper_plans},
+};
+
+const Planner& planner(Kernel kernel) { return kPlanners.at(static_cast<size_t>(kernel)); }
+
+// TMA's coordinates have 32 bits, and the last tiles overhang the matrix.
+bool tma_can_address(const Shape& shape) {
+  constexpr int64_t kLargestSide = int64_t{1} << 30;
+  constexpr int64_t kLongestK = int64_t{1} << 28;
+  return shape.inputs_aligned && shape.k > 0 && shape.k <= kLongestK && shape.m <= kLargestSide &&
+         shape.n <= kLargestSide;
+}
+
+}  // namespace
+
+Kernel best_kernel(const Shape& shape, const Gpu& gpu) {
+  return tma_can_address(shape) ? gpu.tuned_kernel : Kernel::kPortable;
+}
+
+Plan choose_plan(const Shape& shape, const Gpu& gpu, Kernel kernel) {
+  return planner(kernel).default_plan(shape, gpu);
+}
+
+std::vector<Plan> candidate_plans(const Shape& shape, const Gpu& gpu, Kernel kernel) {
+  return planner(kernel).plans(shape, gpu);
+}
+
+Plan find_plan(const Shape& shape, const Gpu& gpu, std::string_view name) {
+  const Kernel best = best_kernel(shape, gpu);
+  for (const Kernel kernel : {best, Kernel::kPortable}) {
+    if (name == planner(kernel).name) return choose_plan(shape, gpu, kernel);
+    if (!name.starts_with(planner(kernel).name)) continue;
+    for (const Plan& plan : candidate_plans(shape, gpu, kernel)) {
+      if (name == plan_name(plan)) return plan;
+    }
+  }
+  throw Failure(SOLGEMM_INVALID_ARGUMENT,
+                "plan '" + std::string(name) + "' is not one that can run this shape on this GPU" +
+                    "; the default is " + plan_name(choose_plan(shape, gpu, best)));
+}
+
+std::string plan_name(const Plan& plan) {
+  std::string name = std::string(planner(plan.kernel).name) + "-" + std::to_string(plan.tile_rows) +
+                     "x" + std::to_string(plan.tile_tokens);
+  if (plan.kernel == Kernel::kPortable) return name;
+  return name + "x" + std::to_string(plan.stage_k) + "-s" + std::to_string(plan.stages) + "-c" +
+         std::to_string(plan.cluster);
+}
+
+std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  const JobGrid jobs = job_grid(plan, shape);
+  std::ostringstream text;
+  text << "plan     " << plan_name(plan) << "\n"
+       << "kernel   " << planner(plan.kernel).summary << "\n"
+       << "tile     " << plan.tile_rows << " weight rows x " << plan.tile_tokens << " tokens\n"
+       << "tiles    " << jobs.along_weights * plan.cluster << " along N x " << jobs.along_tokens
+       << " along M\n";
+  if (plan.kernel == Kernel::kPortable) return text.str();
+  text << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
+       << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
+       << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
+  if (jobs.along_tokens > 1) text << "order    bands of " << plan.band_tiles << " token tiles\n";
+  return text.str();
+}
+
+}  // namespace solgemm::internal
