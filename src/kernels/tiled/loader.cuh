@@ -32,7 +32,7 @@ class Loader {
     ptx::wait_for_previous_kernel();
     Ring ring(params_);
     int early_steps = params_.early_steps;
-    TileWalk ahead(params_.schedule); int ahead_box = round_up(params_.stages * params_.stage_boxes, max(1, params_.prefetch_boxes)), lead = ahead_box; // LAB
+    TileWalk ahead(params_.schedule); int ahead_box = (params_.stages * params_.stage_boxes + params_.prefetch_boxes - 1) & -params_.prefetch_boxes, lead = ahead_box; // LAB
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance(), early_steps = 0) {
       const Tile tile = walk.tile();
 #pragma unroll 1
