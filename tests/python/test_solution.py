@@ -1,0 +1,64 @@
+"""The form of the SOL-ExecBench solution. tools/solution_build.py compiles it."""
+
+import json
+import posixpath
+import re
+
+import pytest
+from reference import ROOT, run_python
+
+SCRIPT = ROOT / "tools" / "solution.py"
+TARGETS = {"sm_100a": ("blackwell", "B200"), "sm_90a": ("hopper", "LOCAL")}
+
+
+@pytest.fixture(scope="module", params=TARGETS)
+def made(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("solution") / "new folder" / "solution.json"
+    result = run_python("-S", SCRIPT, "--arch", request.param, "--output", path)
+    assert result.returncode == 0, result.stderr
+    solution = json.loads(path.read_text())
+    return request.param, solution, {s["path"]: s["content"] for s in solution["sources"]}
+
+
+def test_has_what_the_harness_requires(made):
+    arch, solution, sources = made
+    spec = solution["spec"]
+    assert all(solution[key] for key in ("name", "author"))
+    assert solution["definition"] == "011_gemm_n28672_k4096"
+    assert spec["languages"] == ["cuda_cpp"]
+    assert spec["target_hardware"] == [TARGETS[arch][1]]
+    assert spec["destination_passing_style"] is True
+    file, function = spec["entry_point"].split("::")
+    assert f'.def("{function}"' in sources[file]
+    assert len(sources) == len(solution["sources"])
+    assert all(text and not re.search(r"^/|\.\.", path) for path, text in sources.items())
+    flags = spec["compile_options"]["cuda_cflags"]
+    assert [flag for flag in flags if "arch" in flag or "fast" in flag] == [
+        f"-gencode=arch=compute_{arch[3:]},code={arch}"
+    ]
+
+
+def test_is_self_contained(made):
+    _, _, sources = made
+    for path, text in sources.items():
+        for header in re.findall(r'#include "(.+)"', text):
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(path), header))
+            assert header in sources or beside in sources, f"{path} needs {header}"
+
+
+def test_compiles_the_librarys_own_kernel_and_no_other(made):
+    arch, _, sources = made
+    compiled = [text for path, text in sources.items() if re.fullmatch(r"[^/]+\.cu", path)]
+    assert compiled
+    for text in compiled:
+        kernel = re.fullmatch(rf'#include "(kernels/{TARGETS[arch][0]}/.+)"\n', text)[1]
+        assert sources[kernel] == (ROOT / "src" / kernel).read_text()
+    assert not any(re.search(r"#include <(cublas|thread|torch)", t) for t in sources.values())
+
+
+def test_an_unwritable_output_gets_one_line(tmp_path):
+    (tmp_path / "taken").mkdir()
+    result = run_python(SCRIPT, "--arch", "sm_90a", "--output", tmp_path / "taken")
+    assert result.returncode == 1
+    assert re.fullmatch(r"cannot write .*Is a directory.*\n", result.stderr)
+    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
