@@ -94,7 +94,8 @@ Settings settings_for(const Request& request, bool on_gpu) {
 
 std::optional<OutputFile> record_file(const Request& request) {
   if (!request.record_path) return std::nullopt;
-  for (const auto& input : {request.selection.definition_path, request.selection.workloads_path}) {
+  for (const auto& input :
+       {request.selection.definition_path.value_or(""), request.selection.workloads_path}) {
     std::error_code missing;
     if (std::filesystem::equivalent(input, *request.record_path, missing)) {
       throw std::runtime_error("--json would overwrite the input " + input);
@@ -138,7 +139,7 @@ bool measure(const Request& request) {
   run.arguments = request.arguments;
   run.started_at = utc_now();
   const bool on_gpu = choose_gpu(request, run.notes);
-  if (!on_gpu && request.selection.rows.empty() && request.selection.definition_path.empty()) {
+  if (!on_gpu && request.selection.rows.empty() && !request.selection.definition_path) {
     const size_t all = cases.size();
     cases = cpu_subset(std::move(cases));
     run.notes.push_back(

@@ -48,7 +48,10 @@ class CpuRunner : public Runner {
         tokens_(capacity.tokens),
         weights_(capacity.weights),
         bias_(capacity.bias),
-        output_(capacity.output) {}
+        output_(capacity.output) {
+    // Fails now if the forced plan is not the CPU's.
+    planned(args_for(Case{}, {}));
+  }
 
   void describe(Run& run) const override {
     run.device = {.name = cpu_name()};

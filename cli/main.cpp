@@ -33,6 +33,12 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& target
       ->default_str(words.front());
 }
 
+CLI::Option* add_path(CLI::App& command, const std::string& flag,
+                      std::optional<std::string>& target, const std::string& help) {
+  const auto store = [&target](const std::string& path) { target = path; };
+  return command.add_option_function<std::string>(flag, store, help)->type_name("FILE");
+}
+
 // Plain decimal only: CLI11 would read 010 as 8.
 template <typename Target>
 CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& target, int least,
@@ -72,9 +78,7 @@ void add_case_options(CLI::App& command, Selection& selection) {
                            "The 43 official cases, or 13 layers of real models at 7 sizes")
                     ->excludes(n, k);
   auto* definition =
-      command.add_option("--definition", selection.definition_path, "A SOL-ExecBench definition")
-          ->check(CLI::ExistingPath.description(""))
-          ->type_name("FILE")
+      add_path(command, "--definition", selection.definition_path, "A SOL-ExecBench definition")
           ->excludes(n, k, dtype, epilogue, suite);
   auto* workloads =
       command
@@ -84,8 +88,8 @@ void add_case_options(CLI::App& command, Selection& selection) {
   definition->needs(workloads);
 }
 
-void add_plan_option(CLI::App& command, Request& request) {
-  command
+CLI::Option* add_plan_option(CLI::App& command, Request& request) {
+  return command
       .add_option("--plan", request.settings.plan,
                   "Force a kernel or a plan. Plan names may change in any release")
       ->type_name("NAME");
@@ -101,11 +105,7 @@ CLI::App& add_measuring_command(CLI::App& app, const std::string& name, Command 
               {"cuda", BackendChoice::kCuda},
               {"cpu", BackendChoice::kCpu}},
              "auto takes the GPU if there is one");
-  command
-      .add_option_function<std::string>(
-          "--json", [&request](const std::string& path) { request.record_path = path; },
-          "Save a record of the run")
-      ->type_name("FILE");
+  add_path(command, "--json", request.record_path, "Save a record of the run");
   return command;
 }
 
@@ -162,7 +162,7 @@ int run(int argc, char** argv) {
 
   CLI::App& explanation = *app.add_subcommand("explain", "Print the plan for a case; needs no GPU");
   add_case_options(explanation, request.selection);
-  add_plan_option(explanation, request);
+  add_plan_option(explanation, request)->envname("SOLGEMM_PLAN");  // as the library would
   explanation
       .add_option("--gpu", request.gpu_name,
                   "Plan for this card; by default this machine's, or h100")

@@ -86,6 +86,8 @@ class Field {
     source_->fail(offset_, fmt::format("{} {}", name_.empty() ? "the JSON" : name_, cause));
   }
 
+  [[nodiscard]] std::string key() const { return name_.substr(name_.rfind('.') + 1); }
+
   [[nodiscard]] std::optional<Field> find(const std::string& key) const {
     const auto found = object().find(key);
     if (found == object().end() || found->is_null()) return std::nullopt;
@@ -191,17 +193,18 @@ Definition read_definition(const std::string& path) {
 
   const auto [m, n] = outputs.front()["shape"].matrix_axes();
   const bool tokens_first = inputs.front()["shape"].matrix_axes()[0] == m;
-  const Field tokens = inputs[tokens_first ? 0 : 1]["shape"];
-  const Field weights = inputs[tokens_first ? 1 : 0]["shape"];
-  const std::string k = tokens.matrix_axes()[1];
-  for (const auto& [shape, rows] : {std::pair{tokens, m}, {weights, n}}) {
+  const Field& tokens = inputs[tokens_first ? 0 : 1];
+  const Field& weights = inputs[tokens_first ? 1 : 0];
+  const std::string k = tokens["shape"].matrix_axes()[1];
+  for (const auto& [shape, rows] : {std::pair{tokens["shape"], m}, {weights["shape"], n}}) {
     if (shape.matrix_axes() != std::array{rows, k}) {
       shape.expected(fmt::format("[{}, {}] for C = A * B^T", rows, k));
     }
   }
   const solgemm_dtype dtype = common_dtype(inputs, outputs.front());
-  if (!is_plain_product(root["reference"].text(), tokens_first)) {
-    root["reference"].fail("must return torch.matmul(A, B.T) and do nothing else");
+  if (!is_plain_product(root["reference"].text(), tokens.key(), weights.key())) {
+    root["reference"].fail(fmt::format("must return torch.matmul({}, {}.T) and do nothing else",
+                                       tokens.key(), weights.key()));
   }
   const Field axes = root["axes"];
   return {

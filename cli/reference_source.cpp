@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <string>
-#include <utility>
+#include <string_view>
 
 namespace solgemm::cli {
 namespace {
@@ -24,15 +23,13 @@ void erase_between(std::string& text, std::string_view open, std::string_view cl
   }
 }
 
-// From `def run` on, without comments, docstrings, annotations or white space.
-std::string bare_function(std::string text) {
+// All that follows `def run(...):`, without comments, docstrings or white space.
+std::string bare_body(std::string text) {
   erase_between(text, R"(""")", R"(""")");
   erase_between(text, "#", "\n");
   std::erase_if(text, [](unsigned char letter) { return std::isspace(letter) != 0; });
-  erase_between(text, ":torch.Tensor", "");
-  erase_between(text, "->torch.Tensor", "");
-  const size_t start = text.find("defrun(");
-  return start == std::string::npos ? "" : text.substr(start);
+  const size_t colon = text.find(':', text.find(')', text.find("defrun(")));
+  return colon == std::string::npos ? "" : text.substr(colon + 1);
 }
 
 bool returns(std::string_view body, const std::string& expression) {
@@ -43,18 +40,11 @@ bool returns(std::string_view body, const std::string& expression) {
 
 }  // namespace
 
-bool is_plain_product(std::string_view python, bool tokens_first) {
-  const std::string function = bare_function(std::string(python));
-  const size_t comma = function.find(',');
-  const size_t close = function.find("):");
-  if (close == std::string::npos || comma > close) return false;
-  const size_t open = function.find('(');
-  std::string tokens = function.substr(open + 1, comma - open - 1);
-  std::string weights = function.substr(comma + 1, close - comma - 1);
-  if (!tokens_first) std::swap(tokens, weights);
-
+bool is_plain_product(const std::string& python, const std::string& tokens,
+                      const std::string& weights) {
+  const std::string body = bare_body(python);
   const auto spelt_as = [&](const char* form, const std::string& right) {
-    return returns(function.substr(close + 2), fmt::format(fmt::runtime(form), tokens, right));
+    return returns(body, fmt::format(fmt::runtime(form), tokens, right));
   };
   for (const char* transpose : kTransposes) {
     for (const char* product : kProducts) {

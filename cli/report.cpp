@@ -68,8 +68,10 @@ void add_check_cells(const Verdict& verdict, std::vector<Cell>& cells) {
 void add_bench_cells(const CaseResult& result, std::vector<Cell>& cells) {
   const Timing& ours = *result.timing(kOurs);
   for (const Timing& timing : result.timings) {
-    cells.push_back({timing.name, timing.modelled ? format("({:.2f})", timing.median_us)
-                                                  : format("{:.2f}", timing.median_us)});
+    cells.push_back({timing.name,
+                     timing.modelled ? format("({:.2f})", timing.median_us)
+                                     : format("{:.2f}", timing.median_us),
+                     timing.name == kOurs ? 10U : 9U});
     if (is_rival(timing)) {
       cells.push_back({"speed-up", format("{:.3f}", speedup_over(timing, ours).value), 8});
     } else if (timing.name == kFloor) {

@@ -71,8 +71,8 @@ std::vector<Case> layers_of(const Selection& selection) {
   return layers;
 }
 
-std::vector<Case> cases_from_files(const Selection& selection) {
-  std::vector<Case> cases = read_problem(selection.definition_path, selection.workloads_path);
+std::vector<Case> cases_from_files(const std::string& definition_path, const Selection& selection) {
+  std::vector<Case> cases = read_problem(definition_path, selection.workloads_path);
   if (selection.rows.empty()) return cases;
   std::erase_if(cases, [&](const Case& problem) {
     return std::ranges::find(selection.rows, problem.m) == selection.rows.end();
@@ -118,7 +118,7 @@ std::vector<int64_t> parse_rows(std::string_view list) {
 }
 
 std::vector<Case> select_cases(const Selection& selection) {
-  if (!selection.definition_path.empty()) return cases_from_files(selection);
+  if (selection.definition_path) return cases_from_files(*selection.definition_path, selection);
   const std::vector<int64_t> rows =
       selection.rows.empty() ? suite_rows(selection.suite) : selection.rows;
   std::vector<Case> cases;

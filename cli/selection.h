@@ -18,7 +18,7 @@ struct Selection {
   Suite suite = Suite::kOfficial;
   Case layer = kOfficialLayer;
   std::vector<int64_t> rows;  // empty for the suite's own
-  std::string definition_path;
+  std::optional<std::string> definition_path;
   std::string workloads_path;
 };
 

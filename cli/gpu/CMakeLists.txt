@@ -1,7 +1,7 @@
 # cuBLAS and CUPTI are loaded at run time, so only their headers are needed here.
 set(cupti_root ${CUDAToolkit_BIN_DIR}/../extras/CUPTI)
 find_path(SOLGEMM_CUPTI_INCLUDE_DIR cupti_activity.h HINTS ${CUDAToolkit_INCLUDE_DIRS}
-                                                           ${cupti_root}/include REQUIRED)
+                                                           ${cupti_root}/include)
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr>")
 set_source_files_properties(activation.cu fill.cu reference.cu
                             PROPERTIES COMPILE_OPTIONS "${SOLGEMM_PORTABLE_GENCODE}")
@@ -10,9 +10,15 @@ set_source_files_properties(
                       "-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_90,code=compute_90")
 
 # The timing protocols over a list of callables: see timing.h.
-add_library(solgemm_timing STATIC activity_trace.cpp cold_timer.cpp fill.cu floor.cu
-                                  graph_timer.cpp resources.cpp shared_library.cpp timing.cpp)
-target_include_directories(solgemm_timing SYSTEM PRIVATE ${SOLGEMM_CUPTI_INCLUDE_DIR})
+add_library(solgemm_timing STATIC cold_timer.cpp fill.cu floor.cu graph_timer.cpp
+                                  resources.cpp shared_library.cpp timing.cpp)
+if(SOLGEMM_CUPTI_INCLUDE_DIR)
+  target_sources(solgemm_timing PRIVATE activity_trace.cpp)
+  target_include_directories(solgemm_timing SYSTEM PRIVATE ${SOLGEMM_CUPTI_INCLUDE_DIR})
+else()
+  message(STATUS "solgemm: no CUPTI headers, so the tool will time with events")
+  target_sources(solgemm_timing PRIVATE no_activity_trace.cpp)
+endif()
 target_compile_definitions(
   solgemm_timing PRIVATE SOLGEMM_CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}"
                          SOLGEMM_CUPTI_LIBRARY_DIR="${cupti_root}/lib64")

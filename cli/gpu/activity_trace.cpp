@@ -147,14 +147,13 @@ ActivityTrace::ActivityTrace() {
 
 ActivityTrace::~ActivityTrace() { stop_tracing(); }
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): both need the trace to be running.
-uint64_t ActivityTrace::now() const {
+uint64_t ActivityTrace::now() {
   uint64_t time = 0;
   check(cupti().cuptiGetTimestamp(&time));
   return time;
 }
 
-std::vector<ActivityTrace::Span> ActivityTrace::take_spans(std::span<const Window> windows) const {
+std::vector<ActivityTrace::Span> ActivityTrace::take_spans(std::span<const Window> windows) {
   Records records = take_records();
   std::vector<std::vector<Activity>> launched(windows.size());
   for (Activity& activity : records.activities) {
@@ -168,6 +167,5 @@ std::vector<ActivityTrace::Span> ActivityTrace::take_spans(std::span<const Windo
   std::ranges::transform(launched, spans.begin(), span_of);
   return spans;
 }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace solgemm::cli

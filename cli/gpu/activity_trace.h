@@ -7,7 +7,7 @@
 
 namespace solgemm::cli {
 
-// CUPTI's record of what the GPU ran. A process may have one at a time.
+// CUPTI records what the GPU runs while one of these lives. A process may have one at a time.
 class ActivityTrace {
  public:
   // A stretch of the host's time, by now().
@@ -28,11 +28,11 @@ class ActivityTrace {
   ActivityTrace& operator=(const ActivityTrace&) = delete;
   ~ActivityTrace();
 
-  [[nodiscard]] uint64_t now() const;
+  [[nodiscard]] static uint64_t now();
 
   // Call it with the GPU idle and the windows in order. Forgets all that was recorded so far, and
   // throws if a window has no activity.
-  [[nodiscard]] std::vector<Span> take_spans(std::span<const Window> windows) const;
+  [[nodiscard]] static std::vector<Span> take_spans(std::span<const Window> windows);
 };
 
 }  // namespace solgemm::cli

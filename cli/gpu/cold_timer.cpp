@@ -35,11 +35,11 @@ ColdTimer::ColdTimer(const Capacity& capacity, cudaStream_t stream, Clock wanted
   try {
     // CUPTI can also accept every call and then record nothing, so try it.
     trace_.emplace();
-    const uint64_t begin = trace_->now();
+    const uint64_t begin = ActivityTrace::now();
     flush_l2();
-    const std::array probe{ActivityTrace::Window{.begin = begin, .end = trace_->now()}};
+    const std::array probe{ActivityTrace::Window{.begin = begin, .end = ActivityTrace::now()}};
     synchronize(stream_);
-    static_cast<void>(trace_->take_spans(probe));
+    static_cast<void>(ActivityTrace::take_spans(probe));
   } catch (const std::runtime_error& refusal) {
     trace_.reset();
     cupti_refusal_ = refusal.what();
@@ -65,9 +65,9 @@ std::vector<Timer::Sample> ColdTimer::sample(const Case& problem, const Operands
     const Operands moved = pool_.copy(problem, operands, shifts[turn.iteration], stream_);
     flush_l2();
     if (trace_) {
-      const uint64_t begin = trace_->now();
+      const uint64_t begin = ActivityTrace::now();
       launch(moved, stream_);
-      windows.push_back({.begin = begin, .end = trace_->now()});
+      windows.push_back({.begin = begin, .end = ActivityTrace::now()});
       synchronize(stream_);
     } else {
       record(start, stream_);
@@ -77,7 +77,7 @@ std::vector<Timer::Sample> ColdTimer::sample(const Case& problem, const Operands
       event_samples.push_back({.microseconds = microseconds_between(start, end), .activities = {}});
     }
   }
-  return trace_ ? trace_->take_spans(windows) : event_samples;
+  return trace_ ? ActivityTrace::take_spans(windows) : event_samples;
 }
 
 }  // namespace solgemm::cli

@@ -1,0 +1,101 @@
+import json
+import runpy
+import subprocess
+import sys
+
+import pytest
+from tool_runner import FIXTURES, ROOT, SMALL, recorded
+
+SCRIPT = ROOT / "tools" / "manifest.py"
+RECORD = FIXTURES / "record-v1.json"
+script = runpy.run_path(str(SCRIPT))
+
+
+def convert(*args):
+    return subprocess.run([sys.executable, "-S", SCRIPT, *args], capture_output=True, text=True)
+
+
+def manifest_with(**changes):
+    return script["manifest"]({**json.loads(RECORD.read_text()), **changes})
+
+
+def test_a_version_1_record_opens(tmp_path):
+    assert convert(RECORD, "-o", tmp_path / "manifest.json").returncode == 0
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    run = manifest["run"]["spec"]
+    assert (run["status"], run["timing"]["latencyNs"]) == ("passed", {"mean": 200000})
+    assert run["sourceNative"]["metrics"] == {"speedup_over_cublas": 2, "over_floor": 2}
+    assert manifest["protocol"]["spec"]["harness"]["name"] == "solgemm bench"
+    assert manifest["environment"]["spec"]["hardware"]["architecture"] == "sm_90"
+    assert [case["axes"]["m"] for case in manifest["workload"]["spec"]["cases"]] == [1, 200, 972]
+
+    for part in ("protocol", "environment", "implementation", "workload"):
+        assert run[f"{part}Digest"] == script["digest"](manifest[part])
+    operation = script["digest"](manifest["operation"])
+    assert manifest["workload"]["spec"]["operationSpecDigest"] == operation
+    assert manifest["implementation"]["spec"]["operation"]["specDigest"] == operation
+
+
+def test_the_digest_is_the_one_that_kernelindex_publishes():
+    # The environment of the SOL-ExecBench board's B200 runs, and its digest there.
+    environment = script["document"](
+        "ExecutionEnvironment",
+        "any name",
+        {
+            "software": {"libraries": {"evaluation_stack": "v1.1"}},
+            "hardware": {"vendor": "nvidia", "product": "NVIDIA B200", "architecture": "sm_100"},
+        },
+    )
+    assert script["digest"](environment) == (
+        "sha256:f304afb2fedab4bbeadf8ac36a990ff517ab6e824dfe5a3ee0fe46259ff5e39f"
+    )
+
+
+def test_numbers_have_their_canonical_spelling():
+    spelt = [json.dumps(script["number"](value)) for value in (2.0, 1e-5, 1e-4, 0.570049)]
+    assert spelt == ["2", "0", "0.0001", "0.57"]
+
+
+def test_a_modified_build_claims_no_commit():
+    manifest = manifest_with(build={"version": "1.2.3", "commit": "a" * 40, "dirty": True})
+    assert manifest["implementation"]["spec"]["projectRevision"] == {"version": "1.2.3+modified"}
+    assert "a" * 40 not in json.dumps(manifest)
+
+
+def test_a_failed_run_says_so():
+    assert manifest_with(passed=False)["run"]["spec"]["status"] == "incorrect_numerical"
+
+
+def test_todays_record_opens(tmp_path):
+    flags = ("--m", "2", *SMALL, "--epilogue", "swiglu", "--backend", "cpu")
+    recorded(tmp_path, "bench", *flags)
+    manifest = json.loads(convert(tmp_path / "record.json").stdout)
+    assert manifest["operation"]["spec"]["outputs"][0]["tensor"]["shape"] == ["m", "columns"]
+    assert manifest["environment"]["spec"]["hardware"]["architecture"] == "cpu"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("]}\n", "", "is not JSON"),
+        ("solgemm-run", "other", "is not a run record"),
+        ('"version":1', '"version":2', "has version 2"),
+        ('"command":"bench"', '"command":"verify"', "not of `bench`"),
+        ('"summary"', '"other"', "is damaged"),
+    ],
+)
+def test_a_bad_record_gets_one_line_and_writes_nothing(tmp_path, old, new, cause):
+    (tmp_path / "bad.json").write_text(RECORD.read_text().replace(old, new))
+    result = convert(tmp_path / "bad.json", "-o", tmp_path / "manifest.json")
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr
+    assert not (tmp_path / "manifest.json").exists()
+
+
+def test_bad_paths_get_one_line(tmp_path):
+    record = tmp_path / "record.json"
+    record.write_text(RECORD.read_text())
+    assert "No such file" in convert(tmp_path / "absent.json").stderr
+    assert "would overwrite" in convert(record, "-o", record).stderr
+    assert "cannot write" in convert(record, "-o", tmp_path / "absent" / "manifest.json").stderr
+    assert record.read_text() == RECORD.read_text()
