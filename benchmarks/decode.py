@@ -4,6 +4,7 @@ The weights are random, the step writes the last token of a static cache of 256,
 run as CUDA graphs. Attention is timed in two forms, the same for both models:
   stock     transformers' own, which copies the cache once per query head when there is a mask
   unmasked  the same function with no mask (a full cache needs none), which reads it in place
+The column "constant" is the model patched with constant_weights=True.
 """
 
 import argparse
@@ -53,28 +54,27 @@ def measure(
         ).logits
         return logits
 
-    unpatched, expected = timing.captured(step, device)
-    patch = solgemm.patch(model, force=True)
-    try:
-        if patch.left:
-            raise RuntimeError(str(patch))
-        patched, actual = timing.captured(step, device)
-    finally:
-        patch.undo()
-    difference = timing.checked_difference(actual, expected, LARGEST_DIFFERENCE)
-    times = timing.time_steps({"unpatched": unpatched, "patched": patched}, options)
-    columns = timing.comparison(times["unpatched"], times["patched"], 1e3)
-    return f"{attention:9} {batch:5} {columns} {difference:10.4f}"
+    steps = {"unpatched": timing.captured(step, device)}
+    for name in ("patched", "constant"):
+        patch = solgemm.patch(model, force=True, constant_weights=name == "constant")
+        try:
+            if patch.left:
+                raise RuntimeError(str(patch))
+            steps[name] = timing.captured(step, device)
+        finally:
+            patch.undo()
+    times = timing.time_steps(steps, options, LARGEST_DIFFERENCE)
+    return f"{attention:9} {batch:5} {timing.comparison(times, 1e3)}"
 
 
 def main() -> None:
-    options = timing.parse_options(__doc__, batches=[1, 16, 64, 256], rounds=15)
+    options = timing.parse_options(__doc__, batches=[1, 16, 64, 256], rounds=10)
     transformers.AttentionInterface.register("unmasked", sdpa_attention_forward)
     with torch.device(options.device):
         config = transformers.LlamaConfig(**options.sizes)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=options.dtype).eval()
     print(f"transformers {transformers.__version__}, milliseconds per step")
-    print(f"attention batch {timing.comparison_heading('unpatched', 'patched')} difference")
+    print(f"attention batch {timing.comparison_heading('unpatched', 'patched', 'constant')}")
     timing.run_each(itertools.product(ATTENTIONS, options.batch), partial(measure, model, options))
 
 

@@ -48,7 +48,7 @@ def measure(options: argparse.Namespace, part: tuple[str, str, int]) -> str:
             for function in (F.linear, solgemm.linear)
         )
     times = timing.interleaved({"peer": peer, "ours": ours}, options.rounds)
-    return f"{mode:14} {form:9} {batch:5} {timing.comparison(times['peer'], times['ours'], 1e6)}"
+    return f"{mode:14} {form:9} {batch:5} {timing.comparison(times, 1e6)}"
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 The engine merges QKV and gate/up, calls cuBLAS, and follows gate/up with one activation kernel.
 Both run as CUDA graphs over several layers' weights, so that none is found in the L2 cache.
+The column "constant" is solgemm with constant_weights=True.
 """
 
 import argparse
@@ -77,20 +78,25 @@ def project(x: Tensor, layers: list[Layer], linear: Projection, swiglu: Projecti
 def measure(layers: list[Layer], options: argparse.Namespace, batch: int) -> str:
     device = options.device
     x = torch.randn(batch, options.sizes["hidden_size"], device=device, dtype=options.dtype)
-    engine, expected = timing.captured(partial(project, x, layers, F.linear, engine_swiglu), device)
-    ours, actual = timing.captured(
-        partial(project, x, layers, solgemm.linear, solgemm.swiglu), device
-    )
-    timing.checked_difference(actual, expected, limit=4 * torch.finfo(options.dtype).eps)
-    times = timing.time_steps({"engine": engine, "ours": ours}, options)
-    return f"{batch:5} {timing.comparison(times['engine'], times['ours'], 1e6 / len(layers))}"
+    ours = (solgemm.linear, solgemm.swiglu)
+    contenders: dict[str, list[Projection]] = {
+        "engine": [F.linear, engine_swiglu],
+        "solgemm": list(ours),
+        "constant": [partial(function, constant_weights=True) for function in ours],
+    }
+    steps = {
+        name: timing.captured(partial(project, x, layers, *functions), device)
+        for name, functions in contenders.items()
+    }
+    times = timing.time_steps(steps, options, 4 * torch.finfo(options.dtype).eps)
+    return f"{batch:5} {timing.comparison(times, 1e6 / len(layers))}"
 
 
 def main() -> None:
     options = timing.parse_options(__doc__, batches=[1, 16, 64, 128, 256, 1024], rounds=30)
     layers = [random_layer(options) for _ in range(LAYERS)]
     print("microseconds per layer")
-    print(f"batch {timing.comparison_heading('engine', 'solgemm')}")
+    print(f"batch {timing.comparison_heading('engine', 'solgemm', 'constant')}")
     timing.run_each(options.batch, partial(measure, layers, options))
 
 

@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 
@@ -66,10 +66,15 @@ def parse_options(description: str | None, batches: list[int], rounds: int) -> a
     return options
 
 
-def captured(step: Callable[[], torch.Tensor], device: str) -> tuple[Step, torch.Tensor]:
-    """Returns the step as a CUDA graph, and a copy of its result."""
+class Captured(NamedTuple):
+    run: Step
+    result: torch.Tensor
+
+
+def captured(step: Callable[[], torch.Tensor], device: str) -> Captured:
+    """Makes the step a CUDA graph."""
     if device == "cpu":
-        return step, step()
+        return Captured(step, step())
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -78,7 +83,7 @@ def captured(step: Callable[[], torch.Tensor], device: str) -> tuple[Step, torch
     with torch.cuda.graph(graph, stream=stream):
         result = step()
     graph.replay()
-    return graph.replay, result.clone()
+    return Captured(graph.replay, result)
 
 
 def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
@@ -104,30 +109,32 @@ def _device_seconds(step: Step, device: str) -> float:
     return float(start.elapsed_time(end)) / 1e3
 
 
-def time_steps(steps: Mapping[str, Step], options: argparse.Namespace) -> dict[str, list[float]]:
-    measures = {name: partial(_device_seconds, s, options.device) for name, s in steps.items()}
+def time_steps(
+    steps: Mapping[str, Captured], options: argparse.Namespace, largest_difference: float
+) -> dict[str, list[float]]:
+    """Refuses a step whose result is not the first one's: wrong must not pass for fast."""
+    expected = next(iter(steps.values())).result.float()
+    for name, step in steps.items():
+        difference = float((step.result.float() - expected).norm() / expected.norm())
+        if not difference <= largest_difference:
+            raise RuntimeError(f"the result of {name} differs by {difference:.3g} of its norm")
+    measures = {name: partial(_device_seconds, s.run, options.device) for name, s in steps.items()}
     return interleaved(measures, options.rounds)
 
 
-def comparison(peer: list[float], ours: list[float], scale: float) -> str:
-    """Columns for both medians, and the median and range of the paired ratios."""
-    ratios = [theirs / mine for theirs, mine in zip(peer, ours, strict=True)]
-    return (
-        f"{statistics.median(peer) * scale:12.2f} {statistics.median(ours) * scale:12.2f} "
-        f"{statistics.median(ratios):9.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
-    )
+def comparison(times: Mapping[str, list[float]], scale: float) -> str:
+    """Columns for each median, and for the paired speed-ups over the first contender."""
+    peer, *others = times.values()
+    columns = f"{statistics.median(peer) * scale:9.2f}"
+    for ours in others:
+        ratios = [theirs / mine for theirs, mine in zip(peer, ours, strict=True)]
+        columns += f" {statistics.median(ours) * scale:9.2f} {statistics.median(ratios):8.3f}"
+        columns += f" ({min(ratios):.3f} to {max(ratios):.3f})"
+    return columns
 
 
-def comparison_heading(peer: str, ours: str) -> str:
-    return f"{peer:>12} {ours:>12} {'speed-up':>9} {'(range)':16}"
-
-
-def checked_difference(ours: torch.Tensor, peer: torch.Tensor, limit: float) -> float:
-    """A wrong result must not be reported as a fast one."""
-    difference = float((ours.float() - peer.float()).norm() / peer.float().norm())
-    if not difference <= limit:
-        raise RuntimeError(f"the results differ by {difference:.3g} of their norm")
-    return difference
+def comparison_heading(peer: str, *others: str) -> str:
+    return f"{peer:>9}" + "".join(f" {name:>9} speed-up {'(range)':16}" for name in others)
 
 
 def run_each(parts: Iterable[Part], run: Callable[[Part], str]) -> None:

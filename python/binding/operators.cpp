@@ -56,12 +56,13 @@ int64_t weight_stride(const Operand& weight) {
 // One call of the library, put together an operand at a time on the weight's device.
 class Call {
  public:
-  explicit Call(const Tensor& weight) : weight_("weight", weight) {
+  explicit Call(const Tensor& weight, uint32_t flags = 0) : weight_("weight", weight) {
     weight_.require_16_bits();
     if (weight_.sizes().empty() || weight_.sizes().size() > 2) {
       weight_.refuse_shape("[out_features, in_features]");
     }
     args_.struct_size = sizeof(args_);
+    args_.flags = flags;
     args_.backend = weight_.on_cuda() ? SOLGEMM_CUDA : SOLGEMM_CPU;
     args_.dtype = weight_.is_bf16() ? SOLGEMM_BF16 : SOLGEMM_F16;
     args_.n = weight_.rows();
@@ -178,8 +179,9 @@ class Call {
   std::vector<int64_t> output_sizes_;
 };
 
+template <uint32_t kFlags>
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
-  Call call(weight);
+  Call call(weight, kFlags);
   call.set_input(x);
   call.set_bias(bias);
   return call.run();
@@ -193,8 +195,9 @@ void linear_out(const Tensor& x, const Tensor& weight, const std::optional<Tenso
   call.run_into(out);
 }
 
+template <uint32_t kFlags>
 Tensor swiglu(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& up_weight) {
-  Call call(weight);
+  Call call(weight, kFlags);
   call.set_swiglu(up_weight);
   call.set_input(x);
   return call.run();
@@ -204,11 +207,18 @@ std::string kernel_name(const Tensor& weight) { return Call(weight).kernel_name(
 
 std::string version() { return solgemm_version(); }
 
+template <uint32_t kFlags>
+void bind_products(auto& library, const char* linear_name, const char* swiglu_name) {
+  constexpr auto kLinear = &linear<kFlags>;
+  constexpr auto kSwiglu = &swiglu<kFlags>;
+  library.impl(linear_name, TORCH_BOX(kLinear));
+  library.impl(swiglu_name, TORCH_BOX(kSwiglu));
+}
+
 void bind_kernels(auto& library) {
-  library.impl("linear", TORCH_BOX(&linear));
-  library.impl("swiglu", TORCH_BOX(&swiglu));
-  library.impl("_linear_inference", TORCH_BOX(&linear));
-  library.impl("_swiglu_inference", TORCH_BOX(&swiglu));
+  bind_products<0>(library, "linear", "swiglu");
+  bind_products<0>(library, "_linear_inference", "_swiglu_inference");
+  bind_products<SOLGEMM_CONSTANT_WEIGHTS>(library, "_linear_constant", "_swiglu_constant");
   library.impl("_linear_out", TORCH_BOX(&linear_out));
   library.impl("_kernel_name", TORCH_BOX(&kernel_name));
 }
@@ -221,6 +231,8 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
   // The same without gradients, whose Python kernel would cost every call several microseconds.
   library.def("_linear_inference(Tensor x, Tensor weight, Tensor? bias=None) -> Tensor");
   library.def("_swiglu_inference(Tensor x, Tensor weight, Tensor? up_weight=None) -> Tensor");
+  library.def("_linear_constant(Tensor x, Tensor weight, Tensor? bias=None) -> Tensor");
+  library.def("_swiglu_constant(Tensor x, Tensor weight, Tensor? up_weight=None) -> Tensor");
   library.def("_linear_out(Tensor x, Tensor weight, Tensor? bias, Tensor(a!) out) -> ()");
   library.def("_kernel_name(Tensor weight) -> str");
   library.def("_version() -> str");

@@ -14,6 +14,7 @@ from torch.nn.modules import module as module_globals
 from solgemm._mlp import Mlp
 from solgemm._ops import linear, swiglu
 
+CONSTANT_WEIGHTS = "_solgemm_constant_weights"  # marks a module, as an attribute
 _PLAIN_TENSORS = (nn.Parameter, Tensor)
 _DTYPES = (torch.float16, torch.bfloat16)
 _fused_classes: dict[tuple[type, Mlp, type], type[nn.Module]] = {}
@@ -64,11 +65,18 @@ def _takes_input(x: Tensor) -> bool:
     return not torch.is_autocast_enabled("cuda") or torch.get_autocast_dtype("cuda") in _DTYPES
 
 
+def _is_constant(module: nn.Module, weight: Tensor) -> bool:
+    # Pruning and weight norm compute a plain tensor just before each call.
+    return CONSTANT_WEIGHTS in module.__dict__ and type(weight) is nn.Parameter
+
+
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
+        own: dict[str, Any] = self._parameters  # a microsecond faster than self.weight
+        weight = own["weight"] if "weight" in own else self.weight  # noqa: SIM401
+        bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
         if weight_obstacle(weight) is None and _takes_input(input):
-            return linear(input, weight, self.bias)
+            return linear(input, weight, bias, constant_weights=_is_constant(self, weight))
         return nn.Linear.forward(self, input)
 
 
@@ -87,7 +95,9 @@ class _FusedMlp(nn.Module):
             and fusion_obstacle(self, mlp) is None
         ):
             weights = [getattr(self, name).weight for name in mlp.projections]
-            return self.down_proj(swiglu(args[0], *weights))  # type: ignore[operator]
+            constant = all(_is_constant(self, weight) for weight in weights)
+            hidden = swiglu(args[0], *weights, constant_weights=constant)
+            return self.down_proj(hidden)  # type: ignore[operator]
         return self._original.forward(self, *args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -17,10 +17,17 @@ _swiglu: _Operator = operators.swiglu.default
 # An eager call's cost is the host's, so these skip even the operator object's Python frame.
 _linear_inference: _Operator = operators._linear_inference.default._op
 _swiglu_inference: _Operator = operators._swiglu_inference.default._op
+_linear_constant: _Operator = operators._linear_constant.default._op
+_swiglu_constant: _Operator = operators._swiglu_constant.default._op
 
 
 def linear(
-    x: Tensor, weight: Tensor, bias: Tensor | None = None, *, out: Tensor | None = None
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    out: Tensor | None = None,
+    constant_weights: bool = False,
 ) -> Tensor:
     """Returns `x @ weight.T + bias`, as `torch.nn.functional.linear` does.
 
@@ -30,15 +37,19 @@ def linear(
         bias: `[N]` or a single value, added before the result is rounded.
         out: Receives the result, and must have its shape. As with PyTorch's own `out=`, the call
             then has no gradient and ignores autocast.
+        constant_weights: A promise that no work queued on the stream writes the weights, so that
+            the kernel may start to read them before the one before it ends.
     """
     if out is not None:
         return _linear_into(x, weight, bias, out)
     if is_compiling() or (is_grad_enabled() and _any_requires_grad(x, weight, bias)):
         return _linear(x, weight, bias)
-    return _linear_inference(x, weight, bias)
+    return (_linear_constant if constant_weights else _linear_inference)(x, weight, bias)
 
 
-def swiglu(x: Tensor, weight: Tensor, up_weight: Tensor | None = None) -> Tensor:
+def swiglu(
+    x: Tensor, weight: Tensor, up_weight: Tensor | None = None, *, constant_weights: bool = False
+) -> Tensor:
     """Returns `silu(x @ gate.T) * (x @ up.T)`, of shape `[..., I]`, from one kernel.
 
     Args:
@@ -46,10 +57,11 @@ def swiglu(x: Tensor, weight: Tensor, up_weight: Tensor | None = None) -> Tensor
         weight: `[2 * I, K]` with the gate half first, or the gate's `[I, K]` alone; float16 or
             bfloat16, with contiguous rows. It is never copied.
         up_weight: `[I, K]`, if `weight` is the gate's alone.
+        constant_weights: As for `linear`.
     """
     if is_compiling() or (is_grad_enabled() and _any_requires_grad(x, weight, up_weight)):
         return _swiglu(x, weight, up_weight)
-    return _swiglu_inference(x, weight, up_weight)
+    return (_swiglu_constant if constant_weights else _swiglu_inference)(x, weight, up_weight)
 
 
 def _any_requires_grad(x: Tensor, weight: Tensor, third: Tensor | None) -> bool:
@@ -107,6 +119,7 @@ def _autocast(function: Callable[..., Tensor], device_type: str, *tensors: Tenso
             return tensor
         return tensor.to(dtype)
 
+    # Never with constant_weights: a cast writes the weight just before it is read.
     with torch.autocast(device_type, enabled=False):
         return function(*map(cast, tensors))
 
@@ -117,8 +130,9 @@ _library = torch.library.Library("solgemm", "FRAGMENT")
 def _register(
     function: Callable[..., Tensor], fake: _Operator, backward: Callable[..., _gradients.Gradients]
 ) -> None:
-    name, inference = function.__name__, f"_{function.__name__}_inference"
-    for operator in (name, inference):
+    name = function.__name__
+    without_gradients = (f"_{name}_inference", f"_{name}_constant")
+    for operator in (name, *without_gradients):
         torch.library.register_fake(f"solgemm::{operator}", fake, lib=_library)
         # PyTorch skips these keys outside autocast regions, so they cost other calls nothing.
         _library.impl(operator, partial(_autocast, function, "cpu"), "AutocastCPU")
@@ -126,9 +140,10 @@ def _register(
     torch.library.register_autograd(
         f"solgemm::{name}", backward, setup_context=_gradients.save_inputs, lib=_library
     )
-    _library.impl(inference, torch.library.fallthrough_kernel, "Autograd")
-    # Under vmap a tensor hides that it requires a gradient.
-    _library.impl(inference, getattr(operators, name).default, "FuncTorchBatched")
+    for operator in without_gradients:
+        _library.impl(operator, torch.library.fallthrough_kernel, "Autograd")
+        # Under vmap a tensor hides that it requires a gradient.
+        _library.impl(operator, getattr(operators, name).default, "FuncTorchBatched")
 
 
 _register(linear, _fake_linear, _gradients.linear_backward)

@@ -27,6 +27,7 @@ class Patch:
         """Gives the changed modules their own classes back. A second call does nothing."""
         while self._modules:
             module = self._modules.pop()
+            vars(module).pop(_layers.CONSTANT_WEIGHTS, None)
             if original := _layers.original_class(module):
                 module.__class__ = original
 
@@ -47,7 +48,7 @@ class _LeftAloneError(Exception):
     """Why a module stays as it is."""
 
 
-def patch(model: nn.Module, *, force: bool = False) -> Patch:
+def patch(model: nn.Module, *, force: bool = False, constant_weights: bool = False) -> Patch:
     """Moves the model's linear layers and Llama-style MLPs onto solgemm, in place.
 
     Only the modules' classes change, so no weight is copied, and `state_dict()`, hooks and tied
@@ -57,6 +58,8 @@ def patch(model: nn.Module, *, force: bool = False) -> Patch:
         model: Any module, already on its device and in float16 or bfloat16.
         force: Also take layers that no tuned kernel serves, on the CPU or another GPU. They
             become batch-invariant, and probably slower.
+        constant_weights: Passed on to every call: a promise that no work queued on the stream
+            writes the weights, as in inference.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"solgemm: model is a {type(model).__name__}; expected a torch.nn.Module")
@@ -78,6 +81,8 @@ def patch(model: nn.Module, *, force: bool = False) -> Patch:
     # Last, so that an error above leaves the model as it was.
     for module, new_class in new_classes.items():
         module.__class__ = new_class
+        if constant_weights:
+            setattr(module, _layers.CONSTANT_WEIGHTS, True)
         result._modules.append(module)
     return result
 

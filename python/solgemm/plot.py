@@ -66,11 +66,10 @@ def _read(path: Path) -> list[_Sweep]:
 def _sweeps(record: dict[str, Any]) -> list[_Sweep]:
     sweeps: dict[str, _Sweep] = {}
     for case in record["cases"]:
-        if "timings" not in case and not case["check"]["passed"]:
-            continue
         parts = [f"N = {case['n']}", f"K = {case['k']}", case["dtype"]]
         parts += [case["epilogue"]] if case["epilogue"] != "none" else []
         parts += ["in a CUDA graph"] if record["protocol"]["mode"] == "graph" else []
+        parts += ["CHECKS FAILED"] if not record["passed"] else []
         title = f"{record['device']['name']}: {', '.join(parts)}"
         sweep = sweeps.setdefault(title, _Sweep(title))
         m, timings = int(case["m"]), case["timings"]
@@ -80,8 +79,6 @@ def _sweeps(record: dict[str, Any]) -> list[_Sweep]:
             raise ValueError(f"a latency at M = {m} is not a positive number")
         if timings.get("floor", {}).get("modelled"):
             sweep.modelled_floors.add(m)
-    if not sweeps:
-        raise ValueError("no case was timed")
     return list(sweeps.values())
 
 
@@ -92,7 +89,9 @@ def _draw_latencies(axes: Axes, sweep: _Sweep, sizes: list[int]) -> None:
             continue
         label = line["label"]
         if name == "floor" and (modelled := sweep.modelled_floors.intersection(timed)):
-            label += f" (modelled from M = {min(modelled)})"
+            label += (
+                " (modelled)" if modelled == set(timed) else f" (modelled from {min(modelled)})"
+            )
         latencies = [sweep.latencies[m][name] for m in timed]
         axes.plot(timed, latencies, markersize=3, **{"marker": "_", **line, "label": label})
     axes.set(xlabel="M", ylabel="latency (µs)")

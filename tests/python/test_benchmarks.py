@@ -8,13 +8,15 @@ from reference import ROOT, run_python
 BENCHMARKS = ROOT / "benchmarks"
 
 
-@pytest.mark.parametrize(("script", "rows"), [("decode", 2), ("projections", 1), ("host_cost", 8)])
-def test_toy_run(script, rows):
+@pytest.mark.parametrize(
+    ("script", "ratios"), [("decode", 4), ("projections", 2), ("host_cost", 8)]
+)
+def test_toy_run(script, ratios):
     if script == "projections":
         pytest.importorskip("triton")
     result = run_python(BENCHMARKS / f"{script}.py", "--toy", "--batch", 3, "--rounds", 1)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count(" to ") == rows
+    assert result.stdout.count(" to ") == ratios
 
 
 def test_a_matmul_spans_its_memset_and_kernel_but_not_the_flush():

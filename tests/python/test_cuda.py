@@ -40,6 +40,24 @@ def test_a_graph_replays_with_new_values(x, weight, function):
     assert torch.equal(result, function(x, weight))
 
 
+def test_a_chain_with_constant_weights_waits_for_each_input(x, weight):
+    gate_up, down = weight / 16, randn(256, 256, device=x.device) / 16
+
+    def chain(**options):
+        hidden = x
+        for _ in range(50):
+            hidden = solgemm.swiglu(hidden, gate_up, **options)
+            hidden = torch.tanh(solgemm.linear(hidden, down, **options) + x)
+        return hidden
+
+    expected, graph = chain(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = chain(constant_weights=True)
+    graph.replay()
+    assert torch.equal(replayed, expected)
+    assert torch.equal(chain(constant_weights=True), expected)
+
+
 def test_a_thread_that_has_never_used_cuda(x, weight):
     out = x.new_empty(16, 512)
     with ThreadPoolExecutor(1) as pool:

@@ -27,8 +27,9 @@ def test_opcheck(device, call):
     function, _, shapes = CALLS[call]
     tensors, name = leaves(shapes, device=device), function.__name__
     results = torch.library.opcheck(getattr(torch.ops.solgemm, name).default, tensors)
-    inference = getattr(torch.ops.solgemm, f"_{name}_inference").default
-    results |= torch.library.opcheck(inference, [tensor.detach() for tensor in tensors])
+    for bare in (f"_{name}_inference", f"_{name}_constant"):
+        operator = getattr(torch.ops.solgemm, bare).default
+        results |= torch.library.opcheck(operator, [tensor.detach() for tensor in tensors])
     assert set(results.values()) == {"SUCCESS"}
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 import transformers
 from reference import randn, relative_error
 from torch import nn
+from torch.nn.utils import prune
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import solgemm
@@ -31,8 +32,8 @@ def logits(model):
     return model(TOKENS.to(model.device)).logits
 
 
-def library_calls(model):
-    """How many times a forward pass calls linear and swiglu."""
+def library_calls(model, kinds=("linear", "swiglu")):
+    """How many times a forward pass calls an operator with each word in its name."""
     names = []
 
     class Recorder(TorchDispatchMode):
@@ -43,7 +44,7 @@ def library_calls(model):
 
     with Recorder():
         logits(model)
-    return tuple(sum(kind in name for name in names) for kind in ("linear", "swiglu"))
+    return tuple(sum(kind in name for name in names) for kind in kinds)
 
 
 def assert_same_logits(model, reference):
@@ -172,6 +173,7 @@ CHANGES = {
     "parametrised": lambda _, mlp: nn.utils.parametrize.register_parametrization(
         mlp.up_proj, "weight", nn.ReLU()
     ),
+    "pruned": lambda _, mlp: prune.l1_unstructured(mlp.up_proj, "weight", 0.5),
     "float32": lambda model, _: model.float(),
 }
 
@@ -189,6 +191,23 @@ def test_altered_layers_stay_correct(change, patch_first):
         assert MLP in solgemm.patch(model, force=True).left
     assert library_calls(model)[1] == 0
     assert_same_logits(model, reference)
+
+
+def test_constant_weights_are_claimed_only_where_they_were_promised(device):
+    model = tiny().to(device)
+    solgemm.patch(model, force=True, constant_weights=True).undo()
+    patch = solgemm.patch(model, force=True)
+    expected = logits(model)
+    assert library_calls(model, ["constant"]) == (0,)
+
+    patch.undo()
+    solgemm.patch(model, force=True, constant_weights=True)
+    assert library_calls(model, ["constant"]) == (7,)
+    assert torch.equal(logits(model), expected)
+    prune.identity(model.lm_head, "weight")
+    assert library_calls(model, ["constant", "inference"]) == (6, 1)
+    with torch.autocast(device, torch.bfloat16):
+        assert library_calls(model, ["constant", "inference"]) == (0, 7)
 
 
 def test_global_hooks_see_the_projections():

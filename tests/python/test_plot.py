@@ -19,7 +19,7 @@ def record(**changes):
         case(1024, solgemm=50, cublas=60),
         case(1, n=128, solgemm=20),
     ]
-    header = {"format": "solgemm-run", "version": 1, "command": "bench"}
+    header = {"format": "solgemm-run", "version": 1, "command": "bench", "passed": True}
     fields = {"device": {"name": "A card"}, "protocol": {"mode": "cold"}, "cases": cases}
     return json.dumps(header | fields | changes)
 
@@ -42,6 +42,11 @@ def test_draws_each_shape_with_the_peers_that_it_has(path):
     tops = [bar.get_y() + bar.get_height() for bar in speedups.patches]
     assert tops == pytest.approx([1.2, 0.9, 1.2])
     assert [line.get_label() for line in alone.lines] == ["solgemm"]
+
+
+def test_a_run_that_failed_its_checks_says_so(path):
+    path.write_text(record(passed=False))
+    assert all("CHECKS FAILED" in sweep.title for sweep in plot._read(path))
 
 
 def test_command_writes_a_picture(path, tmp_path):
