@@ -1,6 +1,8 @@
 // The checks must be able to fail: each is shown a back end with one fault.
 #include "support/checks.h"
 
+#include <utility>
+
 #include "solgemm/solgemm.hpp"
 
 namespace solgemm::test {
@@ -41,6 +43,18 @@ TEST(Checks, CatchAStrayWrite) {
     });
     EXPECT_FALSE(is_right(backend, {.m = 2, .n = 4, .k = 8, .c = {.padding = 1}})) << place;
   }
+}
+
+TEST(Checks, CatchOneWrongPlanAfterARightOne) {
+  Backend backend = faulty([](solgemm_args args) {
+    if (std::exchange(args.plan, nullptr) == std::string("wrong")) --args.k;
+    gemm(args);
+  });
+  backend.plans = [](const solgemm_args&) { return std::vector<std::string>{"right", "wrong"}; };
+  const testing::AssertionResult result =
+      is_right_under_every_plan(backend, {.m = 2, .n = 4, .k = 8});
+  EXPECT_FALSE(result);
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "1 of 2 failed", result.message());
 }
 
 TEST(Checks, CatchOneBitThatDependsOnTheBatch) {

@@ -39,6 +39,9 @@ class GuardedMatrix {
     return {host_.data() + start_ + index * stride_, static_cast<size_t>(columns_)};
   }
 
+  // The host's copy, guards included.
+  [[nodiscard]] const std::vector<uint16_t>& image() const { return host_; }
+
   void upload() const;
   void download();
   // Sets every element, and every guard, to kGuard.

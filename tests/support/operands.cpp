@@ -87,6 +87,7 @@ solgemm_args Operands::args() const {
 void Operands::upload() {
   for (const GuardedMatrix* input : {&a, &b, &b_up, &bias}) input->upload();
   reference_.clear();
+  right_output_.clear();
 }
 
 void Operands::compute_reference() {
@@ -146,8 +147,12 @@ testing::AssertionResult Operands::check_values() const {
 testing::AssertionResult Operands::check() {
   if (reference_.empty()) compute_reference();
   c.download();
-  testing::AssertionResult result = check_values();
-  if (!c.guards_intact()) result = testing::AssertionFailure() << "a guard of c was written";
+  testing::AssertionResult result = testing::AssertionSuccess();
+  if (c.image() != right_output_) {
+    result = c.guards_intact() ? check_values()
+                               : testing::AssertionFailure() << "a guard of c was written";
+    if (result) right_output_ = c.image();
+  }
   for (const GuardedMatrix* input : {&a, &b, &b_up, &bias}) {
     if (!input->unchanged()) result = testing::AssertionFailure() << "an input was written";
   }

@@ -40,7 +40,8 @@ class Operands {
   solgemm_backend backend_;
   Case spec_;
   std::vector<int64_t> compared_rows_;
-  std::vector<Expected> reference_;  // [n, compared rows]
+  std::vector<uint16_t> right_output_;  // plans mostly agree, and need not be judged again
+  std::vector<Expected> reference_;     // [n, compared rows]
 };
 
 }  // namespace solgemm::test
