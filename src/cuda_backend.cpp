@@ -6,6 +6,9 @@
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/launch.h"
+#ifdef SOLGEMM_WITH_BLACKWELL
+#include "kernels/blackwell/launch.h"
+#endif
 #ifdef SOLGEMM_WITH_HOPPER
 #include "kernels/hopper/launch.h"
 #endif
@@ -18,6 +21,9 @@ constexpr int kOldestComputeCapability = 80;
 Kernel tuned_kernel([[maybe_unused]] int compute_capability) {
 #ifdef SOLGEMM_WITH_HOPPER
   if (compute_capability == 90) return Kernel::kHopper;
+#endif
+#ifdef SOLGEMM_WITH_BLACKWELL
+  if (has_blackwell_code(compute_capability)) return Kernel::kBlackwell;
 #endif
   return Kernel::kPortable;
 }
@@ -59,6 +65,9 @@ Gpu current_gpu() {
 void launch(const Problem& problem, const Plan& plan, [[maybe_unused]] const Gpu& gpu) {
 #ifdef SOLGEMM_WITH_HOPPER
   if (plan.kernel == Kernel::kHopper) return launch_hopper(problem, plan, gpu);
+#endif
+#ifdef SOLGEMM_WITH_BLACKWELL
+  if (plan.kernel == Kernel::kBlackwell) return launch_blackwell(problem, plan, gpu);
 #endif
   launch_portable(problem, plan);
 }

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "error.h"
+#include "kernels/blackwell/plan.h"
 #include "kernels/hopper/plan.h"
 #include "kernels/portable/plan.h"
 #include "kernels/tiled/planning.h"
@@ -22,8 +23,10 @@ struct Planner {
 constexpr std::array kPlanners = {
     Planner{"portable", "mma.sync, for any GPU and alignment", default_portable_plan,
             portable_plans},
-    Planner{"hopper", "TMA and wgmma, weights on the MMA's M side", default_hopper_plan,
+    Planner{"hopper", "TMA and wgmma", default_hopper_plan,
             hopper_plans},
+    Planner{"blackwell", "TMA and tcgen05, weights on the MMA's M side; has not yet run on a B200",
+            default_blackwell_plan, blackwell_plans},
 };
 
 const Planner& planner(Kernel kernel) { return kPlanners.at(static_cast<size_t>(kernel)); }
@@ -68,6 +71,7 @@ std::string plan_name(const Plan& plan) {
   std::string name = std::string(planner(plan.kernel).name) + "-" + std::to_string(plan.tile_rows) +
                      "x" + std::to_string(plan.tile_tokens);
   if (plan.kernel == Kernel::kPortable) return name;
+  if (!plan.swapped) name.insert(name.find('-'), "-plain");
   return name + "x" + std::to_string(plan.stage_k) + "-s" + std::to_string(plan.stages) + "-c" +
          std::to_string(plan.cluster);
 }
@@ -78,13 +82,14 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
   text << "plan     " << plan_name(plan) << "\n"
        << "kernel   " << planner(plan.kernel).summary << "\n"
        << "tile     " << plan.tile_rows << " weight rows x " << plan.tile_tokens << " tokens\n"
-       << "tiles    " << jobs.along_weights * plan.cluster << " along N x " << jobs.along_tokens
-       << " along M\n";
+       << "tiles    " << ceil_div<int64_t>(shape.n, tile_columns(plan, shape)) << " along N x "
+       << ceil_div<int64_t>(shape.m, plan.tile_tokens) << " along M\n";
   if (plan.kernel == Kernel::kPortable) return text.str();
-  text << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
+  text << "form     " << (plan.swapped ? "swapped: weights" : "plain: tokens") << " on the MMA's M side\n"
+       << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
        << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
        << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
-  if (jobs.along_tokens > 1) text << "order    bands of " << plan.band_tiles << " token tiles\n";
+  if (jobs.along_tokens > 1) text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";
   return text.str();
 }
 

@@ -1,5 +1,5 @@
 # The tuned kernels. Their planners are plain C++ and in every build, for `solgemm explain`.
-target_sources(solgemm_objects PRIVATE hopper/plan.cpp)
+target_sources(solgemm_objects PRIVATE blackwell/plan.cpp hopper/plan.cpp)
 
 function(add_kernels gencode)
   target_sources(solgemm_objects PRIVATE ${ARGN})
@@ -12,4 +12,7 @@ if(SOLGEMM_WITH_CUDA)
 endif()
 if(SOLGEMM_WITH_HOPPER)
   add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants_f16.cu hopper/variants_bf16.cu)
+endif()
+if(SOLGEMM_WITH_BLACKWELL)
+  add_kernels("${SOLGEMM_BLACKWELL_GENCODE}" blackwell/launch.cu)
 endif()

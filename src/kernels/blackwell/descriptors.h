@@ -1,0 +1,26 @@
+// What tcgen05.mma is told about its operands and its shape.
+#pragma once
+
+#include "kernels/tiled/descriptor.h"
+
+namespace solgemm::internal::blackwell {
+
+__host__ __device__ constexpr uint64_t shared_descriptor(uint32_t address, uint32_t group_stride) {
+  constexpr uint64_t kVersion = uint64_t{1} << 46;
+  return operand_descriptor(address, group_stride, 0) | kVersion;
+}
+
+// The same operand further along K. Within shared memory, the address field cannot overflow.
+__host__ __device__ constexpr uint64_t advanced(uint64_t descriptor, uint32_t bytes) {
+  return (descriptor >> 32 << 32) | (static_cast<uint32_t>(descriptor) + (bytes >> 4));
+}
+
+// fp32 sums of two K-major operands. In a pair, `rows` and `tokens` are those of both CTAs.
+__host__ __device__ constexpr uint32_t instruction_descriptor(bool bf16, uint32_t rows,
+                                                              uint32_t tokens) {
+  constexpr uint32_t kSumsInF32 = 1U << 4;
+  constexpr uint32_t kOperandsInBf16 = (1U << 7) | (1U << 10);
+  return kSumsInF32 | (bf16 ? kOperandsInBf16 : 0) | ((tokens / 8) << 17) | ((rows / 16) << 24);
+}
+
+}  // namespace solgemm::internal::blackwell

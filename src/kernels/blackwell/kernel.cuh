@@ -1,0 +1,243 @@
+// The Blackwell kernel: one thread loads, one multiplies into tensor memory, and the other warps
+// store one accumulator while the next fills. `Isa` is ptx::Tcgen05, or the tests' model of it.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/blackwell/accumulators.cuh"
+#include "kernels/blackwell/descriptors.h"
+#include "kernels/tiled/epilogue.cuh"
+#include "kernels/tiled/loader.cuh"
+
+namespace solgemm::internal::blackwell {
+
+// Each CTA of a pair fetches its own weights and its half of the tokens. All copies signal the
+// even CTA, which multiplies for both.
+template <typename Isa>
+struct PairTransport {
+  __device__ static void expect(uint32_t barrier, uint32_t bytes) {
+    if (ptx::cluster_rank() == 0) ptx::arrive_expecting(barrier, kPair * bytes);
+  }
+
+  __device__ static void load_2d(const ptx::TmaCopy& copy, int k, int row) {
+    Isa::pair_load_2d(signalling_even_cta(copy), k, row);
+  }
+
+  __device__ static void load_5d(const ptx::TmaCopy& copy, int box, int row_group) {
+    Isa::pair_load_5d(signalling_even_cta(copy), box, row_group);
+  }
+
+  __device__ static void load_tokens(const TiledParams& params, const ptx::TmaCopy& copy, int k,
+                                     int token) {
+    load_2d(copy, k, token + (ptx::cluster_rank() * params.token_share));
+  }
+
+ private:
+  __device__ static ptx::TmaCopy signalling_even_cta(ptx::TmaCopy copy) {
+    copy.barrier = ptx::in_cta(copy.barrier, 0);
+    return copy;
+  }
+};
+
+// The one thread that starts the group's MMAs. It never waits for them: commits tell the others.
+template <typename Element, typename Isa>
+class Multiplier {
+ public:
+  __device__ Multiplier(const TiledParams& params, const Accumulators<Isa>& accumulators)
+      : params_(params),
+        ring_(params),
+        accumulators_(accumulators),
+        instruction_(instruction_descriptor(kIsBf16<Element>, kMmaRows * Isa::kCtas,
+                                            params.schedule.tile_tokens)) {}
+
+  // Returns when both accumulators are free again, after which no CTA signals this one.
+  __device__ void run() {
+    for (TileWalk walk(params_.schedule); !walk.done(); walk.advance(), accumulators_.advance()) {
+      accumulators_.wait_free();
+#pragma unroll 1
+      for (int step = 0; step < params_.steps; ++step, ring_.advance()) {
+        multiply_stage(accumulators_.address(0, 0), step);
+      }
+      accumulators_.commit_full();
+    }
+    for (int i = 0; i < kAccumulators; ++i, accumulators_.advance()) accumulators_.wait_free();
+  }
+
+ private:
+  __device__ void multiply_stage(uint32_t sums, int step) const {
+    uint64_t weights = shared_descriptor(ring_.weights(), params_.weight_group_stride);
+    uint64_t tokens = shared_descriptor(ring_.tokens(), kGroupBytes);
+    ring_.wait_full();
+    Isa::fence_after_sync();
+    int box = 0;
+#pragma unroll 1
+    do {
+#pragma unroll
+      for (int k_bytes = 0; k_bytes < kLineBytes; k_bytes += kMmaK * sizeof(Element)) {
+        Isa::multiply(sums, advanced(weights, k_bytes), advanced(tokens, k_bytes), instruction_,
+                      k_bytes > 0 ? 1 : step | box);
+      }
+      weights = advanced(weights, params_.weight_box_stride);
+      tokens = advanced(tokens, params_.shared.token_box_bytes);
+    } while (++box < params_.stage_boxes);
+    Isa::commit(ring_.empty_barrier());
+  }
+
+  const TiledParams& params_;
+  Ring ring_;
+  Accumulators<Isa> accumulators_;
+  uint32_t instruction_;
+};
+
+// One storing warp's share of every tile: the 32 weight rows whose lanes it may read, by its
+// warpgroup's part of the tokens.
+template <typename Element, typename Isa>
+class Storer {
+ public:
+  __device__ Storer(const TiledParams& params, const Accumulators<Isa>& accumulators, int warp)
+      : params_(params),
+        accumulators_(accumulators),
+        writer_(params, warp / kWarpgroupWarps),
+        first_row_(warp % kWarpgroupWarps * kWarpThreads),
+        first_token_(first_token_of(params, warp / kWarpgroupWarps)),
+        end_token_(first_token_of(params, (warp / kWarpgroupWarps) + 1)) {}
+
+  __device__ void run() {
+    Accumulators<Isa> unused = accumulators_;
+    for (int i = 0; i < kAccumulators; ++i, unused.advance()) unused.release();
+    ptx::wait_for_previous_kernel();
+    for (TileWalk walk(params_.schedule); !walk.done(); walk.advance(), accumulators_.advance()) {
+      const Tile tile = walk.tile();
+      const RowBias bias[kPatches] = {load_row_bias<Element>(params_.output, tile, patch_row(0)),
+                                      load_row_bias<Element>(params_.output, tile, patch_row(1))};
+      writer_.begin({tile.column, tile.token + first_token_});
+      accumulators_.wait_full();
+      __syncwarp();
+      if (params_.output.swiglu) {
+        store<true>(bias);
+      } else {
+        store<false>(bias);
+      }
+      accumulators_.release();
+    }
+  }
+
+ private:
+  using Writer = ChunkWriter<kMmaRows>;
+  static constexpr int kPatches = kWarpThreads / kPatchRows;
+  static constexpr int kPatchSums = kPatchRows * kPatchTokens / kWarpThreads;
+  static_assert(Writer::kTokens == kPatchTokens && kTokenStep % kPatchTokens == 0);
+
+  __device__ static int first_token_of(const TiledParams& params, int warpgroup) {
+    const int chunks = params.schedule.tile_tokens / kPatchTokens;
+    return chunks * warpgroup / kStoringWarpgroups * kPatchTokens;
+  }
+
+  [[nodiscard]] __device__ int patch_row(int patch) const {
+    return first_row_ + (patch * kPatchRows);
+  }
+
+  // The next chunk leaves tensor memory while this one passes through shared memory.
+  template <bool kSwiglu>
+  __device__ void store(const RowBias (&bias)[kPatches]) {
+    const bool up_first = params_.output.up_first;
+    float sums[kPatches][kPatchSums];
+    start_loads(first_token_, sums);
+#pragma unroll 1
+    for (int token = first_token_; token < end_token_; token += kPatchTokens) {
+      Isa::wait_for_loads();
+#pragma unroll
+      for (int patch = 0; patch < kPatches; ++patch) {
+        const float* early = sums[patch];
+        const float* late = early + (kPatchSums / 2);
+        Writer::stage(writer_.patch_address(patch_row(patch)), 0,
+                      finish_sums<Element, kSwiglu>(early, bias[patch], up_first),
+                      finish_sums<Element, kSwiglu>(late, bias[patch], up_first));
+      }
+      start_loads(token + kPatchTokens, sums);
+      writer_.write();
+      __syncwarp();
+    }
+  }
+
+  __device__ void start_loads(int token, float (&sums)[kPatches][kPatchSums]) const {
+    if (token >= end_token_) return;
+#pragma unroll
+    for (int patch = 0; patch < kPatches; ++patch) {
+      Isa::start_load(accumulators_.address(patch_row(patch), token), sums[patch]);
+    }
+  }
+
+  const TiledParams& params_;
+  Accumulators<Isa> accumulators_;
+  Writer writer_;
+  int first_row_;
+  int first_token_;
+  int end_token_;
+};
+
+// Every thread of the CTA, or of the pair, passes this twice: after set-up and before the end.
+template <typename Isa>
+__device__ void sync_group() {
+  __syncwarp();
+  if constexpr (Isa::kCtas == kPair) {
+    ptx::cluster_arrive_relaxed();
+    ptx::cluster_wait();
+  } else {
+    __barrier_sync_count(kCtaBarrier, kThreads);
+  }
+}
+
+template <typename Isa>
+__device__ void run_loading_warp(const TiledParams& params) {
+  constexpr bool kPaired = Isa::kCtas == kPair;
+  ptx::prefetch_tensor_map(&params.weights);
+  ptx::prefetch_tensor_map(&params.tokens);
+  Ring::init_barriers(params, 1);  // one commit empties a stage
+  ptx::fence_barrier_init();
+  __syncwarp();
+  const Loader<std::conditional_t<kPaired, PairTransport<Isa>, MulticastTransport>> loader(params);
+  // A pair's copies must wait until the even CTA's barriers exist.
+  if constexpr (kPaired) sync_group<Isa>();
+  if (ptx::elect_one()) loader.load_early_weights();
+  if constexpr (!kPaired) sync_group<Isa>();
+  __syncwarp();
+  if (ptx::elect_one()) loader.load_the_rest();
+  sync_group<Isa>();
+}
+
+template <typename Element, typename Isa>
+__device__ void run_multiplying_warp(const TiledParams& params) {
+  Accumulators<Isa>::init_barriers(params);
+  ptx::fence_barrier_init();
+  sync_group<Isa>();
+  const Accumulators<Isa> accumulators(params, true);
+  // No sooner: the next kernel could take this SM's tensor memory, and then wait for this one.
+  ptx::let_next_kernel_start();
+  if (ptx::cluster_rank() == 0 && ptx::elect_one()) {
+    Multiplier<Element, Isa>(params, accumulators).run();
+  }
+  sync_group<Isa>();
+  accumulators.deallocate();
+}
+
+template <typename Element, typename Isa>
+__device__ void run_storing_warp(const TiledParams& params, int warp) {
+  sync_group<Isa>();
+  Storer<Element, Isa>(params, Accumulators<Isa>(params, false), warp).run();
+  sync_group<Isa>();
+}
+
+template <typename Element, typename Isa>
+__device__ void run_role(const TiledParams& params) {
+  const int warp = ptx::warp();
+  if (warp == kLoadingWarp) {
+    run_loading_warp<Isa>(params);
+  } else if (warp == kMultiplyingWarp) {
+    run_multiplying_warp<Element, Isa>(params);
+  } else {
+    run_storing_warp<Element, Isa>(params, warp);
+  }
+}
+
+}  // namespace solgemm::internal::blackwell

@@ -1,0 +1,99 @@
+#include "kernels/blackwell/plan.h"
+
+#include <limits>
+#include <utility>
+
+#include "kernels/blackwell/tile.h"
+#include "kernels/tiled/planning.h"
+
+namespace solgemm::internal {
+namespace {
+
+using blackwell::kMmaRows;
+using blackwell::kPair;
+
+constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
+
+// The cost model's figures. None was measured with this kernel: docs/blackwell.md has the sources.
+constexpr double kClocksPerNs = 1.5;
+constexpr double kFillBytesPerClock = 80;  // from L2 to one SM, while all the others read too
+constexpr double kExposedFill = 0.1;       // the part of that time which nothing hides
+constexpr double kPairStartClocks = 500;
+
+// Calls `visit` with each token width worth a thought, alone and in a pair, at the MMA's full rows.
+template <typename Visit>
+void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
+  const int64_t fewest_tiles = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  Plan plan{.kernel = Kernel::kBlackwell, .tile_rows = kMmaRows};
+  for (int split = 0; split < kTokenSplits; ++split) {
+    const int tokens = fitted_tokens(shape.m, fewest_tiles + split, blackwell::kTokenStep);
+    if (std::exchange(plan.tile_tokens, tokens) == tokens) continue;
+    for (plan.cluster = 1; plan.cluster <= std::min(kPair, gpu.sm_count); ++plan.cluster) {
+      visit(plan);
+    }
+  }
+}
+
+double modelled_clocks(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  // Of one MMA, which the tensor cores or shared memory's 128 bytes a clock may limit.
+  const int stored_tokens = blackwell::tile_demand(plan).stored_tokens;
+  const double mma = std::max(plan.tile_tokens / 2.0, (kMmaRows + stored_tokens) / 4.0);
+  const double fill = (plan.tile_rows + stored_tokens) * 2.0 * kMmaK / kFillBytesPerClock;
+  const auto k = static_cast<double>(shape.k);
+  const double mmas = static_cast<double>(waves(plan, shape, gpu)) * k / kMmaK;
+  const double weight_bytes = (shape.swiglu ? 4 : 2) * static_cast<double>(shape.n) * k;
+  const double dram = weight_bytes / gpu.dram_bytes_per_ns * kClocksPerNs;
+  return std::max(dram, mmas * std::max(mma, fill)) + (kExposedFill * mmas * fill) +
+         (plan.cluster == kPair ? kPairStartClocks : 0);
+}
+
+Plan with_ring(Plan plan, int stage_k, const Shape& shape, const Gpu& gpu) {
+  plan.stage_k = stage_k;
+  return completed(plan, blackwell::tile_demand(plan), shape, gpu);
+}
+
+// DRAM likes long runs along a row, so weights that are read once get the widest stages that still
+// make a ring. Weights that mostly come from L2 do better with more of the ring in flight.
+Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
+  const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
+  plan.stage_k = kMaxStageK;
+  while (plan.stage_k > kBoxK &&
+         (plan.stage_k / 2 >= shape.k ||
+          most_stages(plan, blackwell::tile_demand(plan), gpu) < fewest_stages)) {
+    plan.stage_k /= 2;
+  }
+  return with_ring(plan, plan.stage_k, shape, gpu);
+}
+
+}  // namespace
+
+Plan default_blackwell_plan(const Shape& shape, const Gpu& gpu) {
+  Plan fastest;
+  double fastest_clocks = std::numeric_limits<double>::infinity();
+  for_each_tile(shape, gpu, [&](Plan tile) {
+    tile.tile_rows = fewest_rows(tile, shape, gpu);
+    if (const double clocks = modelled_clocks(tile, shape, gpu); clocks < fastest_clocks) {
+      fastest = tile;
+      fastest_clocks = clocks;
+    }
+  });
+  return with_default_ring(fastest, shape, gpu);
+}
+
+std::vector<Plan> blackwell_plans(const Shape& shape, const Gpu& gpu) {
+  std::vector<Plan> plans{default_blackwell_plan(shape, gpu)};
+  const auto add_rings = [&](const Plan& tile) {
+    for (int stage_k = kMaxStageK; stage_k >= kBoxK; stage_k /= 2) {
+      const Plan plan = with_ring(tile, stage_k, shape, gpu);
+      if (plan.stages >= 3 && std::ranges::count(plans, plan) == 0) plans.push_back(plan);
+    }
+  };
+  for_each_tile(shape, gpu, [&](Plan tile) {
+    add_rings(tile);
+    tile.tile_rows = fewest_rows(tile, shape, gpu);
+    add_rings(tile);
+  });
+  return plans;
+}
+
+}  // namespace solgemm::internal

@@ -1,0 +1,36 @@
+// How the Blackwell kernel divides a tile. Weights are on the MMA's M side and tokens on its N
+// side. A plan's cluster is the MMA's CTA group: one CTA, or a pair.
+#pragma once
+
+#include "kernels/tiled/geometry.h"
+
+namespace solgemm::internal::blackwell {
+
+inline constexpr int kMmaRows = 128;  // of each CTA: a weight row to each lane of tensor memory
+inline constexpr int kTokenStep = 16;
+inline constexpr int kPair = 2;
+
+// The storing warpgroups come first, and split a tile's tokens between them.
+inline constexpr int kStoringWarpgroups = 1;
+inline constexpr int kStoringWarps = kStoringWarpgroups * kWarpgroupWarps;
+inline constexpr int kLoadingWarp = kStoringWarps;
+inline constexpr int kMultiplyingWarp = kStoringWarps + 1;
+inline constexpr int kThreads = (kStoringWarps + 2) * kWarpThreads;
+
+// Named barriers. The lower numbers are ChunkWriter's.
+inline constexpr int kAllocationBarrier = 1 + kStoringWarpgroups;
+inline constexpr int kCtaBarrier = kAllocationBarrier + 1;
+
+inline constexpr int kAccumulators = 2;
+inline constexpr int kFewestColumns = 32;  // that tensor memory hands out, in powers of two
+inline constexpr int kMostColumns = 512;
+static_assert(kAccumulators * kMaxTileTokens <= kMostColumns);
+
+// Each CTA of a pair holds half of the token tile.
+constexpr TileDemand tile_demand(const Plan& plan) {
+  return {.mma_rows = kMmaRows,
+          .stored_tokens = plan.tile_tokens / plan.cluster,
+          .storing_warpgroups = kStoringWarpgroups};
+}
+
+}  // namespace solgemm::internal::blackwell
