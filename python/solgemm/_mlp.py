@@ -40,7 +40,8 @@ def recognise(module: nn.Module) -> Mlp | None:
     """Returns nothing unless forward is exactly down_proj(silu(gate) * up), in training too."""
     names = projection_names(module)
     computed = {_expressions(module, training) for training in (False, True)}
-    silu_children = [name for name, child in module.named_children() if _is_silu(child)]
+    others = (c for c in module.named_children() if c[0] not in (*names, "down_proj"))
+    silu_children = [name for name, child in others if _is_silu(child)]
     for activation in (None, *silu_children):
         if computed == {_expected(names, activation or "silu")}:
             return Mlp(names, activation)
@@ -62,8 +63,7 @@ def _expected(names: tuple[str, ...], activation: str) -> frozenset[str]:
 
 def _is_silu(module: nn.Module) -> bool:
     silu = frozenset(("x", "silu(x)", "return silu(x)"))
-    is_leaf = next(module.parameters(), None) is None
-    return is_leaf and _expressions(module, module.training) == silu
+    return _expressions(module, module.training) == silu
 
 
 class _ChildrenAsLeaves(fx.Tracer):
