@@ -44,12 +44,12 @@ template <typename Target>
 CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& target, int least,
                         int most, const std::string& help) {
   const auto store = [=, &target](const std::string& text) {
-    const std::optional<int> number = parse_whole_number(text);
-    if (!number || *number < least || *number > most) {
+    const int number = parse_whole_number(text).value_or(least - 1);
+    if (number < least || number > most) {
       throw std::runtime_error(flag + ": '" + text + "' is not a whole number from " +
                                std::to_string(least) + " to " + std::to_string(most));
     }
-    target = *number;
+    target = number;
   };
   return command.add_option_function<std::string>(flag, store, help)->type_name("INT");
 }

@@ -270,7 +270,7 @@ std::vector<Case> read_problem(const std::string& definition_path,
     cases.push_back(read_workload(line, definition));
   }
   if (cases.empty()) workloads.fail(0, "the file has no workloads");
-  std::ranges::stable_sort(
+  std::ranges::sort(
       cases, {}, [](const Case& problem) { return std::tuple(problem.n, problem.k, problem.m); });
   return cases;
 }

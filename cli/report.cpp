@@ -177,8 +177,10 @@ std::string part_text(const std::string& title, const Run& run, Predicate belong
 
 std::string bench_summary(const Run& run) {
   std::vector<std::string> layers;
-  for (const CaseResult& result : run.cases) layers.push_back(layer_name(result.problem));
-  layers.erase(std::unique(layers.begin(), layers.end()), layers.end());
+  for (const CaseResult& result : run.cases) {
+    const std::string layer = layer_name(result.problem);
+    if (layers.empty() || layers.back() != layer) layers.push_back(layer);
+  }
 
   std::string text;
   for (const std::string& layer : layers) {
@@ -210,8 +212,8 @@ std::string bench_summary(const Run& run) {
 }
 
 std::string tune_summary(const Run& run) {
-  std::vector<Ratio> gains;
-  for (const CaseResult& result : run.cases) gains.push_back(default_over_best(result));
+  std::vector<Ratio> gains(run.cases.size());
+  std::ranges::transform(run.cases, gains.begin(), default_over_best);
   return format(
       "another plan (after ->) is clearly faster in {} of {} cases; the fastest plans would gain "
       "{:.3f}x over all\n",

@@ -26,7 +26,7 @@ class ActivityTrace {
   ActivityTrace();
   ActivityTrace(const ActivityTrace&) = delete;
   ActivityTrace& operator=(const ActivityTrace&) = delete;
-  ~ActivityTrace();
+  ~ActivityTrace();  // NOLINT(performance-trivially-destructible): only in a build without CUPTI
 
   [[nodiscard]] static uint64_t now();
 

@@ -100,7 +100,8 @@ struct LtMatmul {
 
   template <typename Value>
   void set(cublasLtMatmulDescAttributes_t attribute, Value value) const {
-    check(lt().cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof(Value)));
+    check(lt().cublasLtMatmulDescSetAttribute(operation.get(), attribute,
+                                              static_cast<const void*>(&value), sizeof(Value)));
   }
 
   std::shared_ptr<cublasLtMatmulDescOpaque_t> operation =

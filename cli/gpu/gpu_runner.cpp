@@ -231,6 +231,7 @@ class GpuRunner : public Runner {
     Race rounds = race(*timer_, result.problem, operands, plans, heats, final);
     result.candidates = std::move(rounds.heats);
     result.timings = std::move(rounds.final);
+    result.plan = plans.front().name;  // the default, whatever SOLGEMM_PLAN forces
   }
 
   Settings settings_;

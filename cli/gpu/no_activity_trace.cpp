@@ -1,7 +1,7 @@
 // For a CUDA toolkit without CUPTI.
 #include <stdexcept>
 
-#include "gpu/activity_trace.h"
+#include "activity_trace.h"
 
 namespace solgemm::cli {
 namespace {
