@@ -23,8 +23,7 @@ struct Planner {
 constexpr std::array kPlanners = {
     Planner{"portable", "mma.sync, for any GPU and alignment", default_portable_plan,
             portable_plans},
-    Planner{"hopper", "TMA and wgmma", default_hopper_plan,
-            hopper_plans},
+    Planner{"hopper", "TMA and wgmma", default_hopper_plan, hopper_plans},
     Planner{"blackwell", "TMA and tcgen05, weights on the MMA's M side; has not yet run on a B200",
             default_blackwell_plan, blackwell_plans},
 };
@@ -85,11 +84,13 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
        << "tiles    " << ceil_div<int64_t>(shape.n, tile_columns(plan, shape)) << " along N x "
        << ceil_div<int64_t>(shape.m, plan.tile_tokens) << " along M\n";
   if (plan.kernel == Kernel::kPortable) return text.str();
-  text << "form     " << (plan.swapped ? "swapped: weights" : "plain: tokens") << " on the MMA's M side\n"
+  text << "form     " << (plan.swapped ? "swapped: weights" : "plain: tokens")
+       << " on the MMA's M side\n"
        << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
        << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
        << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
-  if (jobs.along_tokens > 1) text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";
+  if (jobs.along_tokens > 1)
+    text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";
   return text.str();
 }
 

@@ -16,12 +16,12 @@ struct Plan {
   int tile_rows = 0;    // weight rows of one CTA's tile; for SwiGLU, gate and up together
   int tile_tokens = 0;  // rows of A in that tile
   // The rest is for the tuned kernels alone.
-  int stage_k = 0;  // elements of K in one stage of the ring
+  bool swapped = true;  // weights on the MMA's M side and tokens on its N side; else "plain"
+  int stage_k = 0;      // elements of K in one stage of the ring
   int stages = 0;
-  int cluster = 1;  // CTAs that share a token tile
+  int cluster = 1;  // CTAs that share the operand on the MMA's N side
   int ctas = 0;
   int band_tiles = 1;  // token tiles that stay in L2 while the weights pass
-  int lab = 0;
 
   bool operator==(const Plan&) const = default;
 };

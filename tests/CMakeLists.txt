@@ -12,16 +12,22 @@ add_executable(
   cpp_header_test.cpp
   faults_test.cpp
   numbers_test.cpp
+  plan_test.cpp
   property_test.cpp
   sanitize_test.cpp)
 target_link_libraries(solgemm_tests PRIVATE solgemm_test_support GTest::gtest_main)
 # The time goes on the library and the reference; the tests themselves need only compile quickly.
-target_compile_options(solgemm_tests PRIVATE -O0)
+target_compile_options(solgemm_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_test_support PRIVATE support/device.cu)
   set_source_files_properties(support/device.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=sm_80;-arch=sm_90")
   target_sources(solgemm_tests PRIVATE streams_test.cpp)
+endif()
+if(SOLGEMM_WITH_HOPPER)
+  target_sources(solgemm_tests PRIVATE skew_test.cpp skewed_kernels.cu)
+  set_source_files_properties(skewed_kernels.cu PROPERTIES COMPILE_OPTIONS
+                                                           "${SOLGEMM_HOPPER_GENCODE}")
 endif()
 gtest_discover_tests(solgemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 

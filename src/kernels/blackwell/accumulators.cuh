@@ -25,7 +25,7 @@ class Accumulators {
                       ptx::lane() < kAccumulators ? 1 : kStoringWarps * Isa::kCtas);
   }
 
-  // By the multiplying warp and the storing warps together. The loader never waits for it.
+  // By the multiplying warp and the storing warps together. Loading does not wait for it.
   __device__ Accumulators(const TiledParams& params, bool allocates) : control_(control(params)) {
     while (columns_ < kAccumulators * params.schedule.tile_tokens) columns_ *= 2;
     if (allocates) {
@@ -33,7 +33,7 @@ class Accumulators {
       Isa::stop_allocating();
     }
     Isa::fence_before_sync();
-    __barrier_sync_count(kAllocationBarrier, kThreads - kWarpThreads);
+    __barrier_sync_count(kAllocationBarrier, kStoringThreads + kWarpThreads);
     Isa::fence_after_sync();
     base_ = *static_cast<const uint32_t*>(__cvta_shared_to_generic(control_ + kAllocationSlot));
   }

@@ -1,4 +1,4 @@
-// The Blackwell kernel: one thread loads, one multiplies into tensor memory, and the other warps
+// The Blackwell kernel: three threads load, one multiplies into tensor memory, and eight warps
 // store one accumulator while the next fills. `Isa` is ptx::Tcgen05, or the tests' model of it.
 #pragma once
 
@@ -8,6 +8,7 @@
 #include "kernels/blackwell/descriptors.h"
 #include "kernels/tiled/epilogue.cuh"
 #include "kernels/tiled/loader.cuh"
+#include "kernels/tiled/prefetch.cuh"
 
 namespace solgemm::internal::blackwell {
 
@@ -110,7 +111,7 @@ class Storer {
       const Tile tile = walk.tile();
       const RowBias bias[kPatches] = {load_row_bias<Element>(params_.output, tile, patch_row(0)),
                                       load_row_bias<Element>(params_.output, tile, patch_row(1))};
-      writer_.begin({tile.column, tile.token + first_token_});
+      writer_.begin({tile.column, tile.token + first_token_}, 0);
       accumulators_.wait_full();
       __syncwarp();
       if (params_.output.swiglu) {
@@ -177,11 +178,13 @@ class Storer {
 };
 
 // Every thread of the CTA, or of the pair, passes this twice: after set-up and before the end.
-template <typename Isa>
-__device__ void sync_group() {
+template <typename Isa, typename Work>
+__device__ void sync_group(const Work& meanwhile) {
+  __syncwarp();
+  if constexpr (Isa::kCtas == kPair) ptx::cluster_arrive_relaxed();
+  meanwhile();
   __syncwarp();
   if constexpr (Isa::kCtas == kPair) {
-    ptx::cluster_arrive_relaxed();
     ptx::cluster_wait();
   } else {
     __barrier_sync_count(kCtaBarrier, kThreads);
@@ -189,20 +192,23 @@ __device__ void sync_group() {
 }
 
 template <typename Isa>
-__device__ void run_loading_warp(const TiledParams& params) {
-  constexpr bool kPaired = Isa::kCtas == kPair;
-  ptx::prefetch_tensor_map(&params.weights);
-  ptx::prefetch_tensor_map(&params.tokens);
-  Ring::init_barriers(params, 1);  // one commit empties a stage
-  ptx::fence_barrier_init();
-  __syncwarp();
-  const Loader<std::conditional_t<kPaired, PairTransport<Isa>, MulticastTransport>> loader(params);
-  // A pair's copies must wait until the even CTA's barriers exist.
-  if constexpr (kPaired) sync_group<Isa>();
-  if (ptx::elect_one()) loader.load_early_weights();
-  if constexpr (!kPaired) sync_group<Isa>();
-  __syncwarp();
-  if (ptx::elect_one()) loader.load_the_rest();
+__device__ void sync_group() {
+  sync_group<Isa>([] {});
+}
+
+// `warp` counts those that load.
+template <typename Isa>
+__device__ void run_loading_warp(const TiledParams& params, int warp) {
+  static_assert(kStoringWarps + kLoadingWarps == kMultiplyingWarp);
+  using Transport = std::conditional_t<Isa::kCtas == kPair, PairTransport<Isa>, MulticastTransport>;
+  if (warp == 0) {
+    ptx::prefetch_tensor_map(&params.weights);
+    ptx::prefetch_tensor_map(&params.tokens);
+    Ring::init_barriers(params, 1);  // one commit empties a stage
+    ptx::fence_barrier_init();
+  }
+  sync_group<Isa>();
+  if (ptx::elect_one()) Loader<Transport>(params).run(warp);
   sync_group<Isa>();
 }
 
@@ -223,7 +229,8 @@ __device__ void run_multiplying_warp(const TiledParams& params) {
 
 template <typename Element, typename Isa>
 __device__ void run_storing_warp(const TiledParams& params, int warp) {
-  sync_group<Isa>();
+  sync_group<Isa>(
+      [&] { prefetch_first_lines(params, static_cast<int>(threadIdx.x), kStoringThreads); });
   Storer<Element, Isa>(params, Accumulators<Isa>(params, false), warp).run();
   sync_group<Isa>();
 }
@@ -231,12 +238,12 @@ __device__ void run_storing_warp(const TiledParams& params, int warp) {
 template <typename Element, typename Isa>
 __device__ void run_role(const TiledParams& params) {
   const int warp = ptx::warp();
-  if (warp == kLoadingWarp) {
-    run_loading_warp<Isa>(params);
-  } else if (warp == kMultiplyingWarp) {
-    run_multiplying_warp<Element, Isa>(params);
-  } else {
+  if (warp < kStoringWarps) {
     run_storing_warp<Element, Isa>(params, warp);
+  } else if (warp < kMultiplyingWarp) {
+    run_loading_warp<Isa>(params, warp - kStoringWarps);
+  } else {
+    run_multiplying_warp<Element, Isa>(params);
   }
 }
 

@@ -16,14 +16,14 @@ constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewes
 
 // The cost model's figures. None was measured with this kernel: docs/blackwell.md has the sources.
 constexpr double kClocksPerNs = 1.5;
-constexpr double kFillBytesPerClock = 80;  // from L2 to one SM, while all the others read too
+constexpr double kFillBytesPerClock = 72;  // from L2 to one SM, while all the others read too
 constexpr double kExposedFill = 0.1;       // the part of that time which nothing hides
 constexpr double kPairStartClocks = 500;
 
 // Calls `visit` with each token width worth a thought, alone and in a pair, at the MMA's full rows.
 template <typename Visit>
 void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
-  const int64_t fewest_tiles = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  const auto fewest_tiles = ceil_div<int64_t>(shape.m, kMaxTileTokens);
   Plan plan{.kernel = Kernel::kBlackwell, .tile_rows = kMmaRows};
   for (int split = 0; split < kTokenSplits; ++split) {
     const int tokens = fitted_tokens(shape.m, fewest_tiles + split, blackwell::kTokenStep);

@@ -10,12 +10,13 @@ inline constexpr int kMmaRows = 128;  // of each CTA: a weight row to each lane 
 inline constexpr int kTokenStep = 16;
 inline constexpr int kPair = 2;
 
-// The storing warpgroups come first, and split a tile's tokens between them.
-inline constexpr int kStoringWarpgroups = 1;
+// The storing warpgroups come first, and split a tile's tokens between them. One more warpgroup
+// holds the loading warps and the multiplying warp.
+inline constexpr int kStoringWarpgroups = 2;
 inline constexpr int kStoringWarps = kStoringWarpgroups * kWarpgroupWarps;
-inline constexpr int kLoadingWarp = kStoringWarps;
-inline constexpr int kMultiplyingWarp = kStoringWarps + 1;
-inline constexpr int kThreads = (kStoringWarps + 2) * kWarpThreads;
+inline constexpr int kStoringThreads = kStoringWarps * kWarpThreads;
+inline constexpr int kMultiplyingWarp = kStoringWarps + kWarpgroupWarps - 1;
+inline constexpr int kThreads = kStoringThreads + kWarpgroupThreads;
 
 // Named barriers. The lower numbers are ChunkWriter's.
 inline constexpr int kAllocationBarrier = 1 + kStoringWarpgroups;

@@ -1,3 +1,4 @@
+// The rules are fitted to timings on an H100 and an H200; docs/kernels.md gives the reasons.
 #include "kernels/hopper/plan.h"
 
 #include <limits>
@@ -10,65 +11,168 @@ namespace {
 
 using hopper::kMmaRows;
 
+constexpr int kTallest = hopper::kMaxMultipliers * kMmaRows;
 constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
+constexpr size_t kCandidateTiles = 4;
+constexpr int kFewestStages = 3;
+// Past this width, two multipliers keep the tensor cores about as busy as DRAM.
+constexpr int kWidestLightTile = 168;
+constexpr int kHeavyStreamStages = 4;
 
-// Calls `visit` with each tile worth a thought, as a plan that has nothing else set.
+// A "tile" here is a plan of which only the tile and the form are set.
+Plan swapped_tile(const Shape& shape, const Gpu& gpu, int rows, int64_t token_tiles) {
+  Plan tile{.kernel = Kernel::kHopper,
+            .tile_rows = rows,
+            .tile_tokens = fitted_tokens(shape.m, token_tiles, hopper::kSwappedWidths.step)};
+  // Spare MMA rows draw power, which a heavy tile pays for in clock speed.
+  if (rows < kTallest || tile.tile_tokens <= kWidestLightTile) {
+    tile.tile_rows = fewest_rows(tile, shape, gpu);
+  }
+  return tile;
+}
+
+Plan plain_tile(const Shape& shape, const Gpu& gpu) {
+  Plan tile{.kernel = Kernel::kHopper,
+            .tile_rows = hopper::kMaxWidth,
+            .tile_tokens = fitted_tokens(shape.m, ceil_div<int64_t>(shape.m, kTallest), kGroupRows),
+            .swapped = false};
+  tile.tile_rows = std::max(round_up(fewest_rows(tile, shape, gpu), hopper::kPlainWidths.step),
+                            hopper::kPlainWidths.narrowest);
+  return tile;
+}
+
 template <typename Visit>
 void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
-  const int64_t fewest_tiles = ceil_div<int64_t>(shape.m, kMaxTileTokens);
-  int last_tokens = 0;
-  for (int64_t tiles = fewest_tiles; tiles < fewest_tiles + kTokenSplits; ++tiles) {
-    const int tokens = fitted_tokens(shape.m, tiles, hopper::kTokenStep);
-    if (tokens == last_tokens) continue;
-    last_tokens = tokens;
-    for (const int rows : {kMmaRows, 2 * kMmaRows}) {
-      Plan plan{.kernel = Kernel::kHopper, .tile_rows = rows, .tile_tokens = tokens};
-      plan.tile_rows = fewest_rows(plan, shape, gpu);
-      visit(plan);
-    }
+  const int64_t fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, kGroupRows));
+  for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
+    visit(swapped_tile(shape, gpu, kMmaRows, token_tiles));
+    visit(swapped_tile(shape, gpu, kTallest, token_tiles));
   }
+  if (shape.m > kTallest) visit(plain_tile(shape, gpu));
 }
 
-double busiest_sm_clocks(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  const double mma =
-      hopper::multipliers(plan) * std::max(plan.tile_tokens / 2.0, 16 + (plan.tile_tokens / 4.0));
-  const double fill = (plan.tile_rows + plan.tile_tokens) * 2.0 * kMmaK / 60;
-  return static_cast<double>(waves(plan, shape, gpu) * shape.k) / kMmaK * (std::max(mma, fill) + (0.1 * fill));
+double weight_bytes(const Shape& shape) {
+  return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
 }
 
-Plan with_ring(Plan plan, int stage_k, int cluster, const Shape& shape, const Gpu& gpu) {
-  plan.stage_k = stage_k;
-  plan.cluster = cluster;
-  return completed(plan, hopper::tile_demand(plan), shape, gpu);
+// The longest stage that leaves a deep enough ring and pads K little.
+int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  const bool tensor_bound = hopper::multipliers(tile) == 2 && shape.m > tile.tile_tokens;
+  const int stages = kFewestStages + (tensor_bound ? 1 : 0);
+  const int ring_bytes =
+      gpu.shared_bytes - kControlBytes - (hopper::multipliers(tile) * 2 * kChunkBytes);
+  int stage_k = kMaxStageK;
+  while (stage_k > kBoxK &&
+         (stages * (tile.tile_rows + tile.tile_tokens) * 2 * stage_k > ring_bytes ||
+          round_up<int64_t>(shape.k, stage_k) - shape.k > shape.k / 8)) {
+    stage_k /= 2;
+  }
+  return stage_k;
+}
+
+// The busiest SM's work, if DRAM were no limit.
+double sm_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  constexpr double kClocksPerNs = 1.75;
+  constexpr double kMmaLatency = 33;
+  constexpr double kFillBytesPerClock = 64;
+  constexpr double kPlainHandicap = 1.04;
+  const double width = hopper::mma_width(tile);
+  const double one_mma = std::max(width / 2, (kMmaRows + width) / 4);  // arithmetic, or its reads
+  const double multiply = std::max(hopper::multipliers(tile) * one_mma, kMmaLatency);
+  const double fill = (tile.tile_rows + tile.tile_tokens) * 2 * kMmaK / kFillBytesPerClock;
+  const double not_hidden = (0.25 * std::min(multiply, fill)) + (0.1 * fill);
+  const double slices = static_cast<double>(waves(tile, shape, gpu) * shape.k) / kMmaK;
+  return slices * (std::max(multiply, fill) + not_hidden) / kClocksPerNs *
+         (tile.swapped ? 1 : kPlainHandicap);
+}
+
+// Reading the weights, if the SMs were no limit. DRAM likes long runs along a row, one reader
+// for each weight, and few rows at a time.
+double dram_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  constexpr double kReachableShare = 0.92;
+  const double boxes = static_cast<double>(best_stage_k(tile, shape, gpu)) / kBoxK;
+  const double waste = (0.04 / (boxes * boxes)) + (shape.m > tile.tile_tokens ? 0.02 : 0) +
+                       (hopper::multipliers(tile) == 2 ? 0.002 : 0);
+  return (1 + waste) * weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
+}
+
+// The modelled time to the 8th power: the slower part decides, and the other counts as it nears it.
+double cost(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  const auto eighth_power = [](double x) { return (x * x) * (x * x) * ((x * x) * (x * x)); };
+  return eighth_power(sm_ns(tile, shape, gpu)) + eighth_power(dram_ns(tile, shape, gpu));
+}
+
+Plan best_tile(const Shape& shape, const Gpu& gpu) {
+  Plan best;
+  double least = std::numeric_limits<double>::infinity();
+  for_each_tile(shape, gpu, [&](const Plan& tile) {
+    const double tile_cost = cost(tile, shape, gpu);
+    if (tile_cost < least) {
+      least = tile_cost;
+      best = tile;
+    }
+  });
+  return best;
+}
+
+// Each CTA of a pair fetches half of a plain tile's weights, in whole groups of gate and up rows.
+bool can_pair(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  return gpu.sm_count >= 2 && (tile.swapped || tile_columns(tile, shape) % (2 * kGroupRows) == 0);
+}
+
+bool is_heavy_stream(const Plan& tile, const Shape& shape) {
+  return tile.swapped && shape.m <= tile.tile_tokens && tile.tile_tokens > kWidestLightTile &&
+         tile.tile_rows == kTallest;
+}
+
+int best_cluster(Plan tile, const Shape& shape, const Gpu& gpu) {
+  // Paired SMs advance together, which evens out their shares of DRAM over a long stream.
+  constexpr double kLongStreamBytes = 96e6;
+  constexpr int64_t kManyTokenTiles = 16;  // from here, power sets the pace and multicast saves it
+  const int64_t token_tiles = ceil_div<int64_t>(shape.m, tile.tile_tokens);
+  const bool streams =
+      tile.swapped ? token_tiles == 1 && !is_heavy_stream(tile, shape) : token_tiles == 2;
+  const bool gains =
+      streams ? weight_bytes(shape) > kLongStreamBytes : token_tiles >= kManyTokenTiles;
+  if (!gains || !can_pair(tile, shape, gpu)) return 1;
+  const int64_t waves_alone = waves(tile, shape, gpu);
+  tile.cluster = 2;
+  return waves(tile, shape, gpu) == waves_alone ? 2 : 1;
+}
+
+Plan with_ring(Plan tile, int stage_k, int cluster, const Shape& shape, const Gpu& gpu) {
+  tile.stage_k = stage_k;
+  tile.cluster = cluster;
+  return completed(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
 }  // namespace
 
 Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
-  Plan best;
-  double least = std::numeric_limits<double>::infinity();
-  for_each_tile(shape, gpu, [&](const Plan& tile) {
-    const double clocks = busiest_sm_clocks(tile, shape, gpu);
-    if (clocks < least) {
-      least = clocks;
-      best = tile;
-    }
-  });
-  int stage_k = kMaxStageK;
-  while (stage_k > kBoxK && with_ring(best, stage_k, 2, shape, gpu).stages < 3) stage_k /= 2;
-  return with_ring(best, stage_k, 2, shape, gpu);
+  const Plan tile = best_tile(shape, gpu);
+  Plan plan =
+      with_ring(tile, best_stage_k(tile, shape, gpu), best_cluster(tile, shape, gpu), shape, gpu);
+  // Deeper queues let some SMs starve the rest, which are then too busy to catch up.
+  if (is_heavy_stream(tile, shape)) plan.stages = std::min(plan.stages, kHeavyStreamStages);
+  return plan;
 }
 
 std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
+  std::vector<Plan> tiles;
+  for_each_tile(shape, gpu, [&](const Plan& tile) { add_new(tiles, tile); });
+  std::ranges::stable_sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
+  tiles.resize(std::min(tiles.size(), kCandidateTiles));
+  if (shape.m > kTallest) add_new(tiles, plain_tile(shape, gpu));
+
   std::vector<Plan> plans{default_hopper_plan(shape, gpu)};
-  for_each_tile(shape, gpu, [&](const Plan& tile) {
-    for (int stage_k = kBoxK; stage_k <= kMaxStageK; stage_k *= 2) {
-      for (const int cluster : {1, 2}) {
-        const Plan plan = with_ring(tile, stage_k, cluster, shape, gpu);
-        if (plan.stages >= 2 && std::ranges::find(plans, plan) == plans.end()) plans.push_back(plan);
-      }
+  for (const Plan& tile : tiles) {
+    const int longest = best_stage_k(tile, shape, gpu);
+    for (int stage_k = longest; stage_k >= std::max(longest / 2, kBoxK); stage_k /= 2) {
+      add_new(plans, with_ring(tile, stage_k, 1, shape, gpu));
+      if (can_pair(tile, shape, gpu)) add_new(plans, with_ring(tile, stage_k, 2, shape, gpu));
     }
-  });
+  }
   return plans;
 }
 

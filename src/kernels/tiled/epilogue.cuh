@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/numbers.cuh"
+#include "kernels/tiled/output.cuh"
 #include "kernels/tiled/ring.cuh"
 #include "kernels/tiled/schedule.cuh"
 
@@ -17,31 +18,43 @@ struct RowBias {
   float second = 0;
 };
 
+// The bias of a tile's weight row; 0 where there is none. Never -0, so that adding it gives a zero
+// the same sign however far a plan has padded K.
+template <typename Element>
+__device__ float bias_of_row(const Output& output, const Tile& tile, uint32_t row) {
+  const uint32_t in_tile =
+      output.swiglu ? (row / kPatchRows * kGroupRows) + (row % kGroupRows) : row;
+  const int column = tile.column + static_cast<int>(in_tile);
+  if (column >= output.columns) return 0;
+  const bool up = output.swiglu && (row / kGroupRows % 2 == 0) == output.up_first;
+  const auto* bias = static_cast<const Element*>(output.bias) + (up ? output.columns : 0);
+  return __fadd_rn(to_float(bias[column]), 0.0F);
+}
+
 // `row` is the patch's first weight row within the tile.
 template <typename Element>
 __device__ RowBias load_row_bias(const Output& output, const Tile& tile, int row) {
   if (output.bias == nullptr) return {};
-  const auto* bias = static_cast<const Element*>(output.bias);
-  const auto at = [&](int column, int offset) {
-    return column < output.columns ? to_float(bias[int64_t{column} + offset]) : 0.0F;
-  };
-  const int column = tile.column + (output.swiglu ? row / 2 : row) + (ptx::lane() / 4);
-  if (!output.swiglu) return {at(column, 0), at(column + kGroupRows, 0)};
-  const float gate = at(column, 0);
-  const float up = at(column, output.columns);
-  return output.up_first ? RowBias{up, gate} : RowBias{gate, up};
+  const uint32_t own_row = row + (ptx::lane() / 4);
+  return {bias_of_row<Element>(output, tile, own_row),
+          bias_of_row<Element>(output, tile, own_row + kGroupRows)};
 }
 
-// Half a patch: four sums, of two tokens in the first row and then in the second. A bias of zero
-// is added too, so that the sign of a zero never depends on how far a plan pads K.
+// Two neighbouring results of SwiGLU, from the sums of the two 8-row groups in the tile's order.
+template <typename Element>
+__device__ uint32_t pack_swiglu(const float2& first, const float2& second, bool up_first) {
+  const float2 gate = up_first ? second : first;
+  const float2 up = up_first ? first : second;
+  return pack<Element>(swiglu(gate.x, up.x), swiglu(gate.y, up.y));
+}
+
+// Half a patch: four sums, of two tokens in the first row and then in the second.
 template <typename Element, bool kSwiglu>
 __device__ uint2 finish_sums(const float* sums, const RowBias& bias, bool up_first) {
   const float2 first{__fadd_rn(sums[0], bias.first), __fadd_rn(sums[1], bias.first)};
   const float2 second{__fadd_rn(sums[2], bias.second), __fadd_rn(sums[3], bias.second)};
   if constexpr (kSwiglu) {
-    const float2 gate = up_first ? second : first;
-    const float2 up = up_first ? first : second;
-    return {pack<Element>(swiglu(gate.x, up.x), swiglu(gate.y, up.y)), 0};
+    return {pack_swiglu<Element>(first, second, up_first), 0};
   } else {
     return {pack<Element>(first.x, first.y), pack<Element>(second.x, second.y)};
   }
@@ -54,22 +67,21 @@ class ChunkWriter {
  public:
   static constexpr int kTokens = kChunkBytes / (2 * kRows);
 
-  // `warpgroup` counts those that store; its rows start at warpgroup * kRows within the tile.
+  // `warpgroup` counts those that store.
   __device__ ChunkWriter(const TiledParams& params, int warpgroup)
       : params_(params),
         warpgroup_(warpgroup),
         buffer_(shared_base() + params.shared.chunks + (warpgroup * 2 * kChunkBytes)) {}
 
-  __device__ void begin(const Tile& tile) {
+  // The warpgroup's weight rows start at `first_row` of the tile.
+  __device__ void begin(const Tile& tile, int first_row) {
     const Output& output = params_.output;
     const int group_columns = output.swiglu ? kRows / 2 : kRows;
-    const int group_start = tile.column + (warpgroup_ * group_columns);
+    const int group_start = tile.column + (output.swiglu ? first_row / 2 : first_row);
     const int column = group_start + static_cast<int>(own_vector() * kVectorElements);
     const int token = tile.token + static_cast<int>(own_token());
-    const int tile_end = min(output.columns, tile.column + params_.schedule.tile_columns);
-    columns_left_ = min(tile_end, group_start + group_columns) - column;
-    tokens_left_ = min(output.rows, tile.token + params_.schedule.tile_tokens) - token;
-    destination_ = output.data + (token * output.stride) + column;
+    cursor_ = cursor_at(params_, tile, token, column);
+    cursor_.columns_left = min(cursor_.columns_left, group_start + group_columns - column);
   }
 
   // This lane's place in the next chunk, for the patch that starts at `row` of the chunk's rows.
@@ -94,34 +106,15 @@ class ChunkWriter {
   // of the chunk after is what keeps this one from being overwritten too soon.
   __device__ void write() {
     ptx::sync_warpgroup(1 + warpgroup_);
-    const Output& output = params_.output;
     const uint32_t source = address(own_token(), own_vector());
-    uint16_t* const second_destination = destination_ + (kHalf * output.stride);
-    if (output.aligned && columns_left_ >= kVectorElements) {
-      const uint64_t policy =
-          output.streamed ? ptx::evict_first_policy() : ptx::evict_unchanged_policy();
-      const uint4 first = ptx::load_shared_vector(source);
-      const uint4 second = ptx::load_shared_vector(source + (kChunkBytes / 2));
-      if (tokens_left_ > 0) ptx::store_global_vector(destination_, first, policy);
-      if (tokens_left_ > kHalf) ptx::store_global_vector(second_destination, second, policy);
-    } else {
-#pragma unroll 1
-      for (int i = 0; i < min(columns_left_, kVectorElements); ++i) {
-        const uint16_t first = ptx::load_shared_element(source + (2 * i));
-        const uint16_t second = ptx::load_shared_element(source + (2 * i) + (kChunkBytes / 2));
-        if (tokens_left_ > 0) destination_[i] = first;
-        if (tokens_left_ > kHalf) second_destination[i] = second;
-      }
-    }
-    destination_ += kTokens * output.stride;
-    tokens_left_ -= kTokens;
+    write_vectors<2, kHalf>(params_.output, cursor_, {source, source + (kChunkBytes / 2)});
+    cursor_.destination += kTokens * params_.output.stride;
+    cursor_.tokens_left -= kTokens;
     buffer_ += to_other_buffer_;
     to_other_buffer_ = -to_other_buffer_;
   }
 
  private:
-  static constexpr int kVectorElements = 8;
-  static constexpr int kVectorBytes = 16;
   static constexpr int kRowVectors = kRows / kVectorElements;
   static constexpr int kHalf = kTokens / 2;
   static_assert(kHalf * kRowVectors == kWarpgroupThreads, "a thread writes a vector of each half");
@@ -138,9 +131,7 @@ class ChunkWriter {
   int warpgroup_;
   uint32_t buffer_;
   int to_other_buffer_ = kChunkBytes;
-  uint16_t* destination_ = nullptr;
-  int columns_left_ = 0;
-  int tokens_left_ = 0;
+  OutputCursor cursor_;
 };
 
 }  // namespace solgemm::internal

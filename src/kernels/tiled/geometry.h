@@ -88,7 +88,15 @@ constexpr int tile_columns(const Plan& plan, const Shape& shape) {
   return shape.swiglu ? plan.tile_rows / 2 : plan.tile_rows;
 }
 
-// A cluster takes neighbouring weight tiles and one token tile: a job.
+// A job is the neighbouring tiles that a cluster takes together, side by side along the MMA's M.
+constexpr int job_columns(const Plan& plan, const Shape& shape) {
+  return tile_columns(plan, shape) * (plan.swapped ? plan.cluster : 1);
+}
+
+constexpr int job_tokens(const Plan& plan) {
+  return plan.tile_tokens * (plan.swapped ? 1 : plan.cluster);
+}
+
 struct JobGrid {
   int64_t along_weights;
   int64_t along_tokens;
@@ -97,8 +105,8 @@ struct JobGrid {
 };
 
 constexpr JobGrid job_grid(const Plan& plan, const Shape& shape) {
-  return {ceil_div<int64_t>(shape.n, int64_t{tile_columns(plan, shape)} * plan.cluster),
-          ceil_div<int64_t>(shape.m, plan.tile_tokens)};
+  return {ceil_div<int64_t>(shape.n, job_columns(plan, shape)),
+          ceil_div<int64_t>(shape.m, job_tokens(plan))};
 }
 
 }  // namespace solgemm::internal

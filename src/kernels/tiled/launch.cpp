@@ -23,7 +23,7 @@ void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan&
                             .stream = static_cast<cudaStream_t>(problem.stream),
                             .attrs = attributes.data(),
                             .numAttrs = 0};
-  if (plan.cluster > 1 || (plan.lab & 32)) {
+  if (plan.cluster > 1) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeClusterDimension;
     attribute.val.clusterDim = {static_cast<unsigned>(plan.cluster), 1, 1};

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <bit>
 #include <string>
 
 #include "kernels/cuda_check.h"
@@ -37,8 +37,6 @@ struct Dimension {
   int box;
 };
 
-thread_local int lab_promotion = 0;
-
 // Elements outside the extents arrive as zeros.
 template <size_t kRank>
 CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dimensions) {
@@ -53,11 +51,11 @@ CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dim
     element_steps[i] = 1;
   }
   CUtensorMap map;
-  const CUresult result = tensor_map_encoder()(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data), extents.data(),
-      &strides[1], box.data(), element_steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-      CU_TENSOR_MAP_SWIZZLE_128B, static_cast<CUtensorMapL2promotion>(lab_promotion),
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult result =
+      tensor_map_encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data),
+                           extents.data(), &strides[1], box.data(), element_steps.data(),
+                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                           CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result != CUDA_SUCCESS) {
     throw Failure(SOLGEMM_CUDA_ERROR,
                   "the driver refused a tensor map with error " + std::to_string(result));
@@ -85,7 +83,7 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
   const bool one_map_spans = gate.stride == up.stride && distance < kTensorMapStrideLimit &&
                              (distance > 0 || !shape.swiglu);
 
-  if (one_map_spans && shape.n % kGroupRows == 0 && shape.k % kBoxK == 0 && !(plan.lab & 1)) {
+  if (one_map_spans && shape.n % kGroupRows == 0 && shape.k % kBoxK == 0) {
     const int halves = shape.swiglu ? 2 : 1;
     const uint64_t group_bytes = kGroupRows * row_bytes(gate);
     params.output.up_first = up_address < gate_address;
@@ -95,15 +93,14 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
           {kGroupRows, row_bytes(gate), kGroupRows},
           {shape.k / kBoxK, kLineBytes, params.stage_boxes},
           {halves, shape.swiglu ? distance : group_bytes, halves},
-          {shape.n / kGroupRows, group_bytes, params.schedule.tile_columns / kGroupRows}}});
-    params.prefetch_boxes = plan.lab / 1024 % 16; params.prefetch_lead = plan.lab / 16384; // LAB
-    if (params.prefetch_boxes) params.up_weights = encode_map<5>(gate.data, {{{kBoxK, kElementBytes, kBoxK}, {kGroupRows, row_bytes(gate), kGroupRows}, {shape.k / kBoxK, kLineBytes, params.prefetch_boxes}, {halves, shape.swiglu ? distance : group_bytes, halves}, {shape.n / kGroupRows, group_bytes, params.schedule.tile_columns / kGroupRows}}}); // LAB
+          {shape.n / kGroupRows, group_bytes, params.weight_share_columns / kGroupRows}}});
     params.weight_copy = WeightCopy::kWholeStage;
     params.weight_box_stride = kGroupBytes;
     params.weight_group_stride = params.stage_boxes * kGroupBytes;
     return;
   }
-  params.weights = matrix_map(gate, shape.n, shape.k, shape.swiglu ? kGroupRows : plan.tile_rows);
+  params.weights =
+      matrix_map(gate, shape.n, shape.k, shape.swiglu ? kGroupRows : params.weight_share_columns);
   if (shape.swiglu) params.up_weights = matrix_map(up, shape.n, shape.k, kGroupRows);
   params.weight_copy = shape.swiglu ? WeightCopy::kByGroup : WeightCopy::kByBox;
   params.weight_box_stride = plan.tile_rows * kLineBytes;
@@ -114,10 +111,14 @@ Schedule make_schedule(const Shape& shape, const Plan& plan) {
   const JobGrid jobs = job_grid(plan, shape);
   return {.tile_columns = tile_columns(plan, shape),
           .tile_tokens = plan.tile_tokens,
+          .job_columns = job_columns(plan, shape),
+          .job_tokens = job_tokens(plan),
+          .rank_columns = plan.swapped ? tile_columns(plan, shape) : 0,
+          .rank_tokens = plan.swapped ? 0 : plan.tile_tokens,
           .cluster = plan.cluster,
           .clusters = static_cast<uint32_t>(plan.ctas / plan.cluster),
           .jobs = static_cast<uint32_t>(jobs.count()),
-          .token_tiles = static_cast<uint32_t>(jobs.along_tokens),
+          .token_jobs = static_cast<uint32_t>(jobs.along_tokens),
           .band_tiles = static_cast<uint32_t>(plan.band_tiles),
           .band_jobs = static_cast<uint32_t>(plan.band_tiles * jobs.along_weights)};
 }
@@ -131,8 +132,16 @@ Output make_output(const Problem& problem) {
           .columns = static_cast<int>(problem.shape.n),
           .aligned = (address | (problem.output_stride * kElementBytes)) % kVectorBytes == 0,
           .swiglu = problem.shape.swiglu,
-          .up_first = false,
-          .streamed = false};
+          .up_first = false};
+}
+
+// Enough to keep DRAM busy until the first copy starts, and never past the end of a row.
+FirstLines make_first_lines(const Problem& problem, const Plan& plan) {
+  constexpr int kLinesPerCta = 256;
+  const int64_t lines =
+      std::clamp<int64_t>(problem.shape.k / kBoxK, 1, kLinesPerCta / plan.tile_rows);
+  return {problem.weights, problem.up_weights, problem.tokens,
+          static_cast<int>(std::bit_width(static_cast<uint64_t>(lines))) - 1};
 }
 
 }  // namespace
@@ -146,15 +155,18 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
   params.stages = plan.stages;
   params.stage_boxes = plan.stage_k / kBoxK;
   params.steps = static_cast<int>(ceil_div<int64_t>(shape.k, plan.stage_k));
-  // TMA works in order, so more early weights would only delay the first tokens.
-  params.early_steps = problem.constant_weights ? std::min(plan.stages, params.steps) : (plan.lab & 64 ? 2 : 1);
-  params.weights_streamed = (params.schedule.token_tiles == 1) != bool(plan.lab & 2);
-  params.output.streamed = plan.lab & 4;
-  params.lab = plan.lab; params.lab_out = lab_out; params.lab_weights = (const char*)problem.weights.data; params.lab_stride = problem.weights.stride * 2; params.lab_shift = plan.tile_rows <= 16 ? 3 : plan.tile_rows <= 32 ? 2 : 1; // LAB
-  lab_promotion = plan.lab & 8 ? 3 : 0;
+  params.boxes = params.steps * params.stage_boxes;
+  params.weights_streamed = params.schedule.band_tiles == params.schedule.token_jobs;
+  params.first_lines = make_first_lines(problem, plan);
+  const int weight_sharers = plan.swapped ? 1 : plan.cluster;
+  params.weight_share_columns = params.schedule.tile_columns / weight_sharers;
   describe_weights(problem, plan, params);
-  lab_promotion = plan.lab & 16 ? 3 : 0;
-  params.token_share = plan.tile_tokens / plan.cluster;
+  if (weight_sharers > 1) {
+    params.weight_rank_columns = params.weight_share_columns;
+    params.weight_rank_bytes =
+        plan.tile_rows / weight_sharers / kGroupRows * params.weight_group_stride;
+  }
+  params.token_share = plan.tile_tokens / (plan.swapped ? plan.cluster : 1);
   params.tokens = matrix_map(problem.tokens, shape.m, shape.k, params.token_share);
   return params;
 }

@@ -19,11 +19,15 @@ enum class WeightCopy : uint8_t {
 struct Schedule {
   int tile_columns;
   int tile_tokens;
+  int job_columns;
+  int job_tokens;
+  int rank_columns;  // from one CTA's tile to the next in its cluster
+  int rank_tokens;
   int cluster;
   uint32_t clusters;
   uint32_t jobs;
-  uint32_t token_tiles;
-  uint32_t band_tiles;  // token tiles that meet every weight before the next ones start
+  uint32_t token_jobs;
+  uint32_t band_tiles;  // jobs along M that meet every weight before the next ones start
   uint32_t band_jobs;
 };
 
@@ -36,7 +40,14 @@ struct Output {
   bool aligned;  // every row starts on a multiple of 16 bytes
   bool swiglu;
   bool up_first;  // in each 16 weight rows of a tile, the 8 up rows precede the 8 gate rows
-  bool streamed;  // C should leave L2 before anything else
+};
+
+// Where the inputs lie, for prefetching the start of a tile without a tensor map.
+struct FirstLines {
+  InputMatrix weights;
+  InputMatrix up_weights;
+  InputMatrix tokens;
+  int lines_log2;  // of each weight row
 };
 
 struct TiledParams {
@@ -46,19 +57,21 @@ struct TiledParams {
   Schedule schedule;
   SharedLayout shared;
   Output output;
+  FirstLines first_lines;
   int stages;
   int stage_boxes;
-  int steps;        // stages that one tile takes along K
-  int early_steps;  // of the first tile, whose weights are fetched before anything is waited for
-  int token_share;  // rows of the token tile that one CTA fetches
+  int steps;                 // stages that one tile takes along K
+  int boxes;                 // along K
+  int token_share;           // rows of the token tile that one CTA fetches
+  int weight_share_columns;  // likewise, as columns of C
+  int weight_rank_columns;   // from one CTA's share to the next; 0 if weights are not shared
+  int weight_rank_bytes;
   int weight_box_stride;
   int weight_group_stride;
   WeightCopy weight_copy;
-  bool weights_streamed;  // no later job reads them again
-  int lab, lab_shift, prefetch_boxes, prefetch_lead; long long* lab_out; const char* lab_weights; long long lab_stride; // LAB
+  bool weights_streamed;  // one band: all who read a weight do so at about the same time
 };
 
-inline long long* lab_out = nullptr; // LAB
 TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
 
 }  // namespace solgemm::internal

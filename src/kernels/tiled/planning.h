@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include "kernels/tiled/geometry.h"
 
@@ -29,16 +30,20 @@ constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) 
 
 // Fills in what follows from the tile, stage_k and the cluster. Under 2 stages, it cannot run.
 constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape, const Gpu& gpu) {
-  // A band that a third of L2 holds beside the weights and C.
+  // What L2 keeps of A while the weights and C pass through it.
   constexpr int64_t kBandBytes = int64_t{20} << 20;
   constexpr int64_t kFewestBandTiles = 8;
   const JobGrid jobs = job_grid(plan, shape);
-  const int64_t band_tiles = kBandBytes / (2 * shape.k * plan.tile_tokens);
+  const int64_t band_tiles = kBandBytes / (2 * shape.k * job_tokens(plan));
   const int64_t bands = ceil_div(jobs.along_tokens, std::max(band_tiles, kFewestBandTiles));
   plan.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
   plan.ctas = static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster;
   plan.stages = most_stages(plan, demand, gpu);
   return plan;
+}
+
+inline void add_new(std::vector<Plan>& plans, const Plan& plan) {
+  if (std::ranges::find(plans, plan) == plans.end()) plans.push_back(plan);
 }
 
 }  // namespace solgemm::internal

@@ -32,6 +32,12 @@ __device__ inline int cluster_rank() {
   return rank;
 }
 
+__device__ inline int cluster_size() {
+  int size = 0;
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
+  return size;
+}
+
 __device__ inline uint32_t cluster_index() {
   uint32_t index = 0;
   asm("mov.u32 %0, %%clusterid.x;" : "=r"(index));
@@ -98,7 +104,23 @@ __device__ inline void wait_barrier(uint32_t barrier, uint32_t parity) {
       : "memory");
 }
 
-// L2 policies
+// Whether wait_barrier would return at once.
+__device__ inline bool test_barrier(uint32_t barrier, uint32_t parity) {
+  uint32_t over = 0;
+  asm volatile(
+      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
+      " selp.u32 %0, 1, 0, p; }"
+      : "=r"(over)
+      : "r"(barrier), "r"(parity)
+      : "memory");
+  return over != 0;
+}
+
+// L2
+
+__device__ inline void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
 
 __device__ inline uint64_t evict_first_policy() {
   uint64_t policy = 0;
@@ -152,14 +174,31 @@ __device__ inline void tma_load_5d(const TmaCopy& copy, int box, int row_group) 
       : "memory");
 }
 
+__device__ inline void tma_multicast_5d(const TmaCopy& copy, int box, int row_group,
+                                        uint16_t ctas) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster.L2::cache_hint [%0], [%1, {0, 0, %4, 0, %5}], [%2], %6, %3;" ::"r"(
+          copy.destination),
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(box), "r"(row_group), "h"(ctas)
+      : "memory");
+}
+
 // Loads and stores
 
-// Four 8 x 8 matrices of 16-bit values; lane l gives the address of column l % 8 of matrix l / 8.
-__device__ inline void store_matrices_transposed(uint32_t address, const uint4& matrices) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                   address),
+// Four 8 x 8 matrices of 16-bit values; lane l gives the address of row l % 8 of matrix l / 8.
+__device__ inline void store_matrices(uint32_t address, const uint4& matrices) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                "r"(matrices.x), "r"(matrices.y), "r"(matrices.z), "r"(matrices.w)
                : "memory");
+}
+
+// The same, but lane l gives the address of a column.
+__device__ inline void store_matrices_transposed(uint32_t address, const uint4& matrices) {
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+      "r"(matrices.x), "r"(matrices.y), "r"(matrices.z), "r"(matrices.w)
+      : "memory");
 }
 
 __device__ inline uint4 load_shared_vector(uint32_t address) {
@@ -177,9 +216,9 @@ __device__ inline uint16_t load_shared_element(uint32_t address) {
   return element;
 }
 
-__device__ inline void store_global_vector(void* address, const uint4& vector, uint64_t policy) {
-  asm volatile("st.global.L2::cache_hint.v4.b32 [%0], {%1, %2, %3, %4}, %5;" ::"l"(address),
-               "r"(vector.x), "r"(vector.y), "r"(vector.z), "r"(vector.w), "l"(policy)
+__device__ inline void store_global_vector(void* address, const uint4& vector) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(vector.x),
+               "r"(vector.y), "r"(vector.z), "r"(vector.w)
                : "memory");
 }
 

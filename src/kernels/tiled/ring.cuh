@@ -15,7 +15,11 @@ __device__ inline uint32_t shared_base() {
 // bytes that it expects have landed, and empty when all who read it, in any CTA, have arrived.
 class Ring {
  public:
-  __device__ explicit Ring(const TiledParams& params) : params_(params) {}
+  __device__ explicit Ring(const TiledParams& params)
+      : params_(params),
+        weights_(shared_base()),
+        tokens_(shared_base() + params.shared.tokens),
+        full_barrier_(shared_base() + params.shared.barriers) {}
 
   // By one whole warp. A fence and a cluster barrier must follow.
   __device__ static void init_barriers(const TiledParams& params, int readers) {
@@ -24,17 +28,9 @@ class Ring {
                       ptx::lane() < kMaxStages ? 1 : readers);
   }
 
-  [[nodiscard]] __device__ uint32_t weights() const {
-    return shared_base() + (stage_ * params_.shared.weight_stage_bytes);
-  }
-
-  [[nodiscard]] __device__ uint32_t tokens() const {
-    return shared_base() + params_.shared.tokens + (stage_ * params_.shared.token_stage_bytes);
-  }
-
-  [[nodiscard]] __device__ uint32_t full_barrier() const {
-    return shared_base() + params_.shared.barriers + (stage_ * kBarrierBytes);
-  }
+  [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
+  [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
+  [[nodiscard]] __device__ uint32_t full_barrier() const { return full_barrier_; }
 
   [[nodiscard]] __device__ uint32_t empty_barrier() const {
     return full_barrier() + (kMaxStages * kBarrierBytes);
@@ -45,15 +41,25 @@ class Ring {
   // Passes at once on the first lap.
   __device__ void wait_empty() const { ptx::wait_barrier(empty_barrier(), lap_parity_ ^ 1U); }
 
+  [[nodiscard]] __device__ bool is_full() const {
+    return ptx::test_barrier(full_barrier(), lap_parity_);
+  }
+
   __device__ void advance() {
-    if (++stage_ == params_.stages) {
-      stage_ = 0;
-      lap_parity_ ^= 1U;
-    }
+    const bool wraps = stage_ + 1 == params_.stages;
+    const int hop = wraps ? -stage_ : 1;
+    stage_ += hop;
+    lap_parity_ ^= static_cast<uint32_t>(wraps);
+    weights_ += hop * params_.shared.weight_stage_bytes;
+    tokens_ += hop * params_.shared.token_stage_bytes;
+    full_barrier_ += hop * kBarrierBytes;
   }
 
  private:
   const TiledParams& params_;
+  uint32_t weights_;
+  uint32_t tokens_;
+  uint32_t full_barrier_;
   int stage_ = 0;
   uint32_t lap_parity_ = 0;
 };

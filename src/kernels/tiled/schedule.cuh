@@ -24,17 +24,18 @@ class TileWalk {
 
   [[nodiscard]] __device__ Tile tile() const {
     uint32_t weight_job = job_;
-    uint32_t token_tile = 0;
-    if (schedule_.token_tiles > 1) {  // keeps divisions out of a short kernel's start
+    uint32_t token_job = 0;
+    if (schedule_.token_jobs > 1) {  // keeps divisions out of a short kernel's start
       const uint32_t band_start = job_ / schedule_.band_jobs * schedule_.band_tiles;
-      const uint32_t band_tiles = min(schedule_.band_tiles, schedule_.token_tiles - band_start);
+      const uint32_t band_tiles = min(schedule_.band_tiles, schedule_.token_jobs - band_start);
       const uint32_t in_band = job_ % schedule_.band_jobs;
       weight_job = in_band / band_tiles;
-      token_tile = band_start + (in_band % band_tiles);
+      token_job = band_start + (in_band % band_tiles);
     }
-    const int weight_tile = (static_cast<int>(weight_job) * schedule_.cluster) + ptx::cluster_rank();
-    return {weight_tile * schedule_.tile_columns,
-            static_cast<int>(token_tile) * schedule_.tile_tokens};
+    const int rank = ptx::cluster_rank();
+    return {
+        (static_cast<int>(weight_job) * schedule_.job_columns) + (rank * schedule_.rank_columns),
+        (static_cast<int>(token_job) * schedule_.job_tokens) + (rank * schedule_.rank_tokens)};
   }
 
  private:

@@ -1,0 +1,31 @@
+// How Hopper's loader fetches. Every CTA waits on its own barriers. It holds the whole of the MMA's
+// N operand, of which it fetches a share for the whole cluster.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/tiled/loader.cuh"
+
+namespace solgemm::internal::hopper {
+
+struct SharedWeightsTransport : MulticastTransport {
+  __device__ static void load_2d(const ptx::TmaCopy& copy, int k, int row) {
+    if (ptx::cluster_size() == 1) return ptx::tma_load_2d(copy, k, row);
+    ptx::tma_multicast_2d(copy, k, row, (1U << ptx::cluster_size()) - 1);
+  }
+
+  __device__ static void load_5d(const ptx::TmaCopy& copy, int box, int row_group) {
+    if (ptx::cluster_size() == 1) return ptx::tma_load_5d(copy, box, row_group);
+    ptx::tma_multicast_5d(copy, box, row_group, (1U << ptx::cluster_size()) - 1);
+  }
+
+  __device__ static void load_tokens(const TiledParams& /*params*/, const ptx::TmaCopy& copy, int k,
+                                     int token) {
+    ptx::tma_load_2d(copy, k, token);
+  }
+};
+
+template <bool kSwapped>
+using TransportOf = std::conditional_t<kSwapped, MulticastTransport, SharedWeightsTransport>;
+
+}  // namespace solgemm::internal::hopper

@@ -1,0 +1,53 @@
+#include "skewed_kernels.h"
+
+#include "kernels/hopper/kernel.cuh"
+
+namespace solgemm::test {
+namespace {
+
+// Mostly nothing, and now and then far longer than a stage takes.
+__device__ void dawdle() {
+  const uint32_t noise = (static_cast<uint32_t>(clock64()) + blockIdx.x) * 2654435761U;
+  if (noise >> 30 == 0) __nanosleep((noise >> 16) % 4096);
+}
+
+template <typename Transport>
+struct Skewed {
+  using Copy = internal::ptx::TmaCopy;
+
+  __device__ static void expect(uint32_t barrier, uint32_t bytes) {
+    dawdle();
+    Transport::expect(barrier, bytes);
+  }
+  __device__ static void load_2d(const Copy& copy, int k, int row) {
+    dawdle();
+    Transport::load_2d(copy, k, row);
+  }
+  __device__ static void load_5d(const Copy& copy, int box, int row_group) {
+    dawdle();
+    Transport::load_5d(copy, box, row_group);
+  }
+  __device__ static void load_tokens(const internal::TiledParams& params, const Copy& copy, int k,
+                                     int token) {
+    dawdle();
+    Transport::load_tokens(params, copy, k, token);
+  }
+};
+
+template <int kWidth, bool kSwapped>
+const void* kernel() {
+  using Transport = Skewed<internal::hopper::TransportOf<kSwapped>>;
+  return reinterpret_cast<const void*>(
+      &internal::hopper::gemm_kernel<__half, kWidth, kSwapped, Transport>);
+}
+
+}  // namespace
+
+const void* skewed_hopper_kernel(const internal::Plan& plan) {
+  const int width = internal::hopper::mma_width(plan);
+  if (!plan.swapped) return width == 96 ? kernel<96, false>() : nullptr;
+  if (width == 40) return kernel<40, true>();
+  return width == 176 ? kernel<176, true>() : nullptr;
+}
+
+}  // namespace solgemm::test
