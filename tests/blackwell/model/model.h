@@ -1,0 +1,58 @@
+// Runs the Blackwell kernel's own source on a Hopper GPU, with a software model in place of the
+// instructions in kernels/blackwell/tcgen05.cuh. Everything else is real.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan.h"
+
+namespace solgemm::test::model {
+
+enum class Misuse : uint8_t {
+  kBadSharedDescriptor,
+  kBadInstructionDescriptor,
+  kOutsideSharedMemory,
+  kOutsideAllocation,
+  kOutsideQuarter,
+  kWrongGroup,
+  kPeerNotStarted,
+  kBadAllocation,
+  kNotFreed,
+  kStageNotWaitedFor,
+  kReadBeforeCommit,
+  kLostBeforeRelease,
+  kMissingFence,
+  kTimeout,
+  kCount
+};
+
+const char* describe(Misuse misuse);
+
+// A step that the kernel can be made to leave out.
+enum class Step : uint8_t {
+  kNone,
+  kWaitStageFull,
+  kWaitAccumulatorFull,
+  kWaitAccumulatorFree,
+  kWaitForLoads,
+  kFenceBeforeSync,
+  kFenceAfterSync,
+  kCommit,
+  kDeallocate
+};
+
+// Faults put between the kernel and the model, to show that the model catches them.
+struct Sabotage {
+  Step dropped = Step::kNone;
+  // Bits to flip.
+  uint64_t weight_descriptor = 0;
+  uint32_t instruction_descriptor = 0;
+  uint32_t load_address = 0;
+};
+
+// Runs one call to its end, on one thread at a time, and returns what it did wrong.
+std::vector<Misuse> run(const internal::Problem& problem, const internal::Plan& plan,
+                        const Sabotage& sabotage);
+
+}  // namespace solgemm::test::model
