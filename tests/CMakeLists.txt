@@ -43,4 +43,5 @@ add_test(NAME ExportedSymbols
                  -DHEADER=${PROJECT_SOURCE_DIR}/include/solgemm/solgemm.h
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.cmake)
 
+add_subdirectory(blackwell)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

@@ -53,12 +53,12 @@ Plan with_ring(Plan plan, int stage_k, const Shape& shape, const Gpu& gpu) {
 }
 
 // DRAM likes long runs along a row, so weights that are read once get the widest stages that still
-// make a ring. Weights that mostly come from L2 do better with more of the ring in flight.
+// make a ring and pad K little. Weights that mostly come from L2 want more of the ring in flight.
 Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
   const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
   plan.stage_k = kMaxStageK;
   while (plan.stage_k > kBoxK &&
-         (plan.stage_k / 2 >= shape.k ||
+         (round_up<int64_t>(shape.k, plan.stage_k) - shape.k > shape.k / 8 ||
           most_stages(plan, blackwell::tile_demand(plan), gpu) < fewest_stages)) {
     plan.stage_k /= 2;
   }
@@ -85,7 +85,7 @@ std::vector<Plan> blackwell_plans(const Shape& shape, const Gpu& gpu) {
   const auto add_rings = [&](const Plan& tile) {
     for (int stage_k = kMaxStageK; stage_k >= kBoxK; stage_k /= 2) {
       const Plan plan = with_ring(tile, stage_k, shape, gpu);
-      if (plan.stages >= 3 && std::ranges::count(plans, plan) == 0) plans.push_back(plan);
+      if (plan.stages >= 3) add_new(plans, plan);
     }
   };
   for_each_tile(shape, gpu, [&](Plan tile) {
