@@ -64,10 +64,16 @@ Gpu current_gpu() {
 
 void launch(const Problem& problem, const Plan& plan, [[maybe_unused]] const Gpu& gpu) {
 #ifdef SOLGEMM_WITH_HOPPER
-  if (plan.kernel == Kernel::kHopper) return launch_hopper(problem, plan, gpu);
+  if (plan.kernel == Kernel::kHopper) {
+    launch_hopper(problem, plan, gpu);
+    return;
+  }
 #endif
 #ifdef SOLGEMM_WITH_BLACKWELL
-  if (plan.kernel == Kernel::kBlackwell) return launch_blackwell(problem, plan, gpu);
+  if (plan.kernel == Kernel::kBlackwell) {
+    launch_blackwell(problem, plan, gpu);
+    return;
+  }
 #endif
   launch_portable(problem, plan);
 }

@@ -68,7 +68,7 @@ class Multiplier {
       }
       // With the next stage here, its MMAs queue up behind these. Without, memory sets the pace,
       // and this stage should be refilled at once.
-      full = kQueuesStages && __all_sync(~0U, ring_.is_full());
+      full = kQueuesStages && ptx::warp_agrees(ring_.is_full());
       if (!full) {
         ptx::wgmma_wait<0>();
         release(unreleased);

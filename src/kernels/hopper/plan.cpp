@@ -43,7 +43,7 @@ Plan plain_tile(const Shape& shape, const Gpu& gpu) {
 
 template <typename Visit>
 void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
-  const int64_t fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  const auto fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
   const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, kGroupRows));
   for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
     visit(swapped_tile(shape, gpu, kMmaRows, token_tiles));
@@ -130,7 +130,7 @@ int best_cluster(Plan tile, const Shape& shape, const Gpu& gpu) {
   // Paired SMs advance together, which evens out their shares of DRAM over a long stream.
   constexpr double kLongStreamBytes = 96e6;
   constexpr int64_t kManyTokenTiles = 16;  // from here, power sets the pace and multicast saves it
-  const int64_t token_tiles = ceil_div<int64_t>(shape.m, tile.tile_tokens);
+  const auto token_tiles = ceil_div<int64_t>(shape.m, tile.tile_tokens);
   const bool streams =
       tile.swapped ? token_tiles == 1 && !is_heavy_stream(tile, shape) : token_tiles == 2;
   const bool gains =
@@ -161,7 +161,7 @@ Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
 std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
   std::vector<Plan> tiles;
   for_each_tile(shape, gpu, [&](const Plan& tile) { add_new(tiles, tile); });
-  std::ranges::stable_sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
+  std::ranges::sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
   tiles.resize(std::min(tiles.size(), kCandidateTiles));
   if (shape.m > kTallest) add_new(tiles, plain_tile(shape, gpu));
 

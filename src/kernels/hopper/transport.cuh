@@ -10,13 +10,19 @@ namespace solgemm::internal::hopper {
 
 struct SharedWeightsTransport : MulticastTransport {
   __device__ static void load_2d(const ptx::TmaCopy& copy, int k, int row) {
-    if (ptx::cluster_size() == 1) return ptx::tma_load_2d(copy, k, row);
-    ptx::tma_multicast_2d(copy, k, row, (1U << ptx::cluster_size()) - 1);
+    if (ptx::cluster_size() == 1) {
+      ptx::tma_load_2d(copy, k, row);
+    } else {
+      ptx::tma_multicast_2d(copy, k, row);
+    }
   }
 
   __device__ static void load_5d(const ptx::TmaCopy& copy, int box, int row_group) {
-    if (ptx::cluster_size() == 1) return ptx::tma_load_5d(copy, box, row_group);
-    ptx::tma_multicast_5d(copy, box, row_group, (1U << ptx::cluster_size()) - 1);
+    if (ptx::cluster_size() == 1) {
+      ptx::tma_load_5d(copy, box, row_group);
+    } else {
+      ptx::tma_multicast_5d(copy, box, row_group);
+    }
   }
 
   __device__ static void load_tokens(const TiledParams& /*params*/, const ptx::TmaCopy& copy, int k,

@@ -117,14 +117,13 @@ struct MulticastTransport {
 
   __device__ static void load_tokens(const TiledParams& params, ptx::TmaCopy copy, int k,
                                      int token) {
-    const int cluster = params.schedule.cluster;
-    if (cluster == 1) {
+    if (params.schedule.cluster == 1) {
       ptx::tma_load_2d(copy, k, token);
       return;
     }
     const int share_start = ptx::cluster_rank() * params.token_share;
     copy.destination += share_start * kLineBytes;
-    ptx::tma_multicast_2d(copy, k, token + share_start, (1U << cluster) - 1);
+    ptx::tma_multicast_2d(copy, k, token + share_start);
   }
 };
 

@@ -24,7 +24,7 @@ constexpr int64_t waves(const Plan& plan, const Shape& shape, const Gpu& gpu) {
 constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const int64_t jobs = waves(plan, shape, gpu) * (gpu.sm_count / plan.cluster);
   const int64_t weight_tiles = jobs / job_grid(plan, shape).along_tokens * plan.cluster;
-  const int64_t columns = round_up<int64_t>(ceil_div(shape.n, weight_tiles), kGroupRows);
+  const auto columns = round_up<int64_t>(ceil_div(shape.n, weight_tiles), kGroupRows);
   return static_cast<int>(shape.swiglu ? 2 * columns : columns);
 }
 

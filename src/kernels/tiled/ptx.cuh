@@ -18,6 +18,10 @@ __device__ inline int warp() {
   return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpThreads), 0);
 }
 
+__device__ inline bool warp_agrees(bool vote) {
+  return __all_sync(~0U, static_cast<int>(vote)) != 0;
+}
+
 // True for one thread of a converged warp, and always for the same one.
 __device__ inline bool elect_one() {
   uint32_t elected = 0;
@@ -155,13 +159,16 @@ __device__ inline void tma_load_2d(const TmaCopy& copy, int column, int row) {
       : "memory");
 }
 
-// Writes to, and signals, the same places in every CTA of the mask.
-__device__ inline void tma_multicast_2d(const TmaCopy& copy, int column, int row, uint16_t ctas) {
+__device__ inline uint16_t whole_cluster() { return (1U << cluster_size()) - 1; }
+
+// Writes to, and signals, the same places in every CTA of the cluster.
+__device__ inline void tma_multicast_2d(const TmaCopy& copy, int column, int row) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".multicast::cluster.L2::cache_hint [%0], [%1, {%4, %5}], [%2], %6, %3;" ::"r"(
           copy.destination),
-      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(column), "r"(row), "h"(ctas)
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(column), "r"(row),
+      "h"(whole_cluster())
       : "memory");
 }
 
@@ -174,13 +181,13 @@ __device__ inline void tma_load_5d(const TmaCopy& copy, int box, int row_group) 
       : "memory");
 }
 
-__device__ inline void tma_multicast_5d(const TmaCopy& copy, int box, int row_group,
-                                        uint16_t ctas) {
+__device__ inline void tma_multicast_5d(const TmaCopy& copy, int box, int row_group) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
       ".multicast::cluster.L2::cache_hint [%0], [%1, {0, 0, %4, 0, %5}], [%2], %6, %3;" ::"r"(
           copy.destination),
-      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(box), "r"(row_group), "h"(ctas)
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(box), "r"(row_group),
+      "h"(whole_cluster())
       : "memory");
 }
 
