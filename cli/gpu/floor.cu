@@ -9,7 +9,7 @@ namespace {
 namespace ptx = cuda::ptx;
 
 constexpr int kChunkBytes = 16384;
-constexpr int kMostStages = 12;
+constexpr int kMostStages = 8;  // the depth that reads fastest on an H100
 constexpr int kWarpThreads = 32;
 constexpr int kWriterThreads = 256;
 
