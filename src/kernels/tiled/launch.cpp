@@ -2,18 +2,27 @@
 
 #include <array>
 
-#include "kernels/cuda_check.h"
+#include "kernels/tiled/driver.h"
 #include "kernels/tiled/params.h"
 
 namespace solgemm::internal {
+namespace {
+
+// Through the driver, because cudaFuncSetAttribute clears the caller's pending error.
+void allow_shared_memory(const void* kernel, int bytes) {
+  cudaFunction_t function = nullptr;
+  check_cuda(cudaGetFuncBySymbol(&function, kernel), "loading the kernel");
+  static const DriverFunction<PFN_cuFuncSetAttribute_v9000> set_attribute("cuFuncSetAttribute");
+  set_attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+}
+
+}  // namespace
 
 void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
                   const Gpu& gpu) {
   // On every call, because the limit belongs to a context and those come and go unseen. It also
   // gives a new thread its context, which encoding a tensor map needs.
-  check_cuda(cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  gpu.shared_bytes),
-             "reserving shared memory");
+  allow_shared_memory(kernel.function, gpu.shared_bytes);
   TiledParams params = make_tiled_params(problem, plan, kernel.demand);
 
   std::array<cudaLaunchAttribute, 2> attributes{};

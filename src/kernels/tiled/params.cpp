@@ -1,13 +1,10 @@
 #include "kernels/tiled/params.h"
 
-#include <cudaTypedefs.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <string>
 
-#include "kernels/cuda_check.h"
+#include "kernels/tiled/driver.h"
 
 namespace solgemm::internal {
 namespace {
@@ -15,21 +12,6 @@ namespace {
 constexpr uint64_t kElementBytes = 2;
 constexpr uint64_t kVectorBytes = 16;
 constexpr uint64_t kTensorMapStrideLimit = uint64_t{1} << 40;
-
-// Looked up at run time, so that the library loads where there is no driver.
-PFN_cuTensorMapEncodeTiled_v12000 tensor_map_encoder() {
-  static const auto encoder = [] {
-    void* function = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000,
-                                                cudaEnableDefault),
-               "looking up cuTensorMapEncodeTiled");
-    if (function == nullptr) {
-      throw Failure(SOLGEMM_NO_DEVICE, "the NVIDIA driver has no cuTensorMapEncodeTiled");
-    }
-    return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-  }();
-  return encoder;
-}
 
 struct Dimension {
   int64_t extent;
@@ -50,16 +32,12 @@ CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dim
     box[i] = dimensions[i].box;
     element_steps[i] = 1;
   }
+  static const DriverFunction<PFN_cuTensorMapEncodeTiled_v12000> encode("cuTensorMapEncodeTiled");
   CUtensorMap map;
-  const CUresult result =
-      tensor_map_encoder()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data),
-                           extents.data(), &strides[1], box.data(), element_steps.data(),
-                           CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                           CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (result != CUDA_SUCCESS) {
-    throw Failure(SOLGEMM_CUDA_ERROR,
-                  "the driver refused a tensor map with error " + std::to_string(result));
-  }
+  encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, cuuint32_t{kRank}, const_cast<void*>(data),
+         extents.data(), &strides[1], box.data(), element_steps.data(),
+         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return map;
 }
 
