@@ -133,24 +133,26 @@ __global__ void __launch_bounds__(kMaxThreads, 1)
   using Role = Multiplier<Element, kWidth, kSwapped>;
   const int warp = ptx::warp();
   const int multiplying_threads = static_cast<int>(blockDim.x) - kWarpgroupThreads;
-  if (warp < kWarpgroupWarps) {
-    if (warp == 0) {
-      ptx::prefetch_tensor_map(&params.weights);
-      ptx::prefetch_tensor_map(&params.tokens);
-      Ring::init_barriers(params, multiplying_threads / kWarpThreads * params.schedule.cluster);
-      ptx::fence_barrier_init();
-      __syncwarp();
-    }
-    ptx::cluster_arrive_relaxed();
-    ptx::cluster_wait();
-    if constexpr (Role::kNeedsMoreRegisters) ptx::shrink_registers<kLoaderRegisters>();
-    if (warp < kLoadingWarps && ptx::elect_one()) Loader<Transport>(params).run(warp);
-  } else {
-    ptx::cluster_arrive_relaxed();
+  const bool loads = warp < kWarpgroupWarps;
+  if (warp == 0) {
+    ptx::prefetch_tensor_map(&params.weights);
+    ptx::prefetch_tensor_map(&params.tokens);
+    Ring::init_barriers(params, multiplying_threads / kWarpThreads * params.schedule.cluster);
+    ptx::fence_barrier_init();
+    __syncwarp();
+  }
+  // Outside the roles' branches: with no cluster this is a __syncthreads.
+  ptx::cluster_arrive_relaxed();
+  if (!loads) {
     prefetch_first_lines(params, static_cast<int>(threadIdx.x) - kWarpgroupThreads,
                          multiplying_threads);
     __syncwarp();
-    ptx::cluster_wait();
+  }
+  ptx::cluster_wait();
+  if (loads) {
+    if constexpr (Role::kNeedsMoreRegisters) ptx::shrink_registers<kLoaderRegisters>();
+    if (warp < kLoadingWarps && ptx::elect_one()) Loader<Transport>(params).run(warp);
+  } else {
     ptx::let_next_kernel_start();
     if constexpr (Role::kNeedsMoreRegisters) ptx::grow_registers<kMultiplierRegisters>();
     Role(params, warp - kWarpgroupWarps).run();
