@@ -7,11 +7,10 @@
 
 namespace solgemm::internal::portable {
 
-// Reads only the first `bytes` of the 16, and fills the rest with zeros.
-__device__ inline void copy_async(uint32_t target, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+__device__ inline void copy_async(uint32_t target, const void* source) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;"
                :
-               : "r"(target), "l"(__cvta_generic_to_global(source)), "r"(bytes)
+               : "r"(target), "l"(__cvta_generic_to_global(source))
                : "memory");
 }
 

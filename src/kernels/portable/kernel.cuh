@@ -60,11 +60,11 @@ class Loader {
     const int64_t start = first_k + chunk() * kChunk;
     const int count = static_cast<int>(max(int64_t{0}, min(k - start, int64_t{kChunk})));
     const int64_t offset = count == 0 ? 0 : start;
-    if (aligned_) {
+    if (aligned_ && count == kChunk) {
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
         if (rows_[pass] == nullptr) continue;
-        copy_async(target + Tile::offset(row(pass), chunk()), rows_[pass] + offset, 2 * count);
+        copy_async(target + Tile::offset(row(pass), chunk()), rows_[pass] + offset);
       }
     } else {
 #pragma unroll
