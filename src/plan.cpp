@@ -71,8 +71,10 @@ std::string plan_name(const Plan& plan) {
                      "x" + std::to_string(plan.tile_tokens);
   if (plan.kernel == Kernel::kPortable) return name;
   if (!plan.swapped) name.insert(name.find('-'), "-plain");
-  return name + "x" + std::to_string(plan.stage_k) + "-s" + std::to_string(plan.stages) + "-c" +
-         std::to_string(plan.cluster);
+  name += "x" + std::to_string(plan.stage_k) + "-s" + std::to_string(plan.stages);
+  if (plan.run_stages > 1) name += "r" + std::to_string(plan.run_stages);
+  if (plan.token_lag > 0) name += "t" + std::to_string(plan.token_stages());
+  return name + "-c" + std::to_string(plan.cluster);
 }
 
 std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) {
@@ -89,6 +91,10 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
        << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
        << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
        << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
+  if (plan.run_stages > 1) {
+    text << "copies   weights " << plan.run_stages << " stages at a time, tokens up to "
+         << plan.token_stages() << " stages ahead\n";
+  }
   if (jobs.along_tokens > 1)
     text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";
   return text.str();

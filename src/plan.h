@@ -19,9 +19,13 @@ struct Plan {
   bool swapped = true;  // weights on the MMA's M side and tokens on its N side; else "plain"
   int stage_k = 0;      // elements of K in one stage of the ring
   int stages = 0;
-  int cluster = 1;  // CTAs that share the operand on the MMA's N side
+  int run_stages = 1;  // stages whose weights are fetched together; a power of two
+  int token_lag = 0;   // tokens are fetched this many stages later, so the ring holds fewer of them
+  int cluster = 1;     // CTAs that share the operand on the MMA's N side
   int ctas = 0;
   int band_tiles = 1;  // token tiles that stay in L2 while the weights pass
+
+  [[nodiscard]] constexpr int token_stages() const { return stages - token_lag; }
 
   bool operator==(const Plan&) const = default;
 };

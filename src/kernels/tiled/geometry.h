@@ -63,9 +63,10 @@ constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand)
   layout.token_box_bytes = demand.stored_tokens * kLineBytes;
   layout.token_stage_bytes = layout.token_box_bytes * boxes;
   layout.tokens = plan.stages * layout.weight_stage_bytes;
-  layout.chunks = layout.tokens + (plan.stages * layout.token_stage_bytes);
+  layout.chunks = layout.tokens + (plan.token_stages() * layout.token_stage_bytes);
   // Spare MMA rows multiply whatever follows the tile. They are never stored, but must exist.
-  const int last_read = layout.tokens + ((demand.mma_rows - plan.tile_rows) * kLineBytes * boxes);
+  const int last_read =
+      layout.tokens + ((demand.mma_rows - plan.tile_rows) * kLineBytes * boxes * plan.run_stages);
   layout.barriers =
       std::max(layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes), last_read);
   layout.total_bytes = layout.barriers + kControlBytes;

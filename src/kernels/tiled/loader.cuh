@@ -37,13 +37,20 @@ class Loader {
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
       const int column = walk.tile().column + (ptx::cluster_rank() * params_.weight_rank_columns);
 #pragma unroll 1
-      for (int box = 0; box < params_.boxes; box += params_.stage_boxes, ring_.advance()) {
-        ring_.wait_empty();
-        Transport::expect(ring_.full_barrier(),
-                          params_.shared.weight_stage_bytes + params_.shared.token_stage_bytes);
-        load_weights(
-            {&params_.weights, ring_.weights() + share_offset, ring_.full_barrier(), policy}, box,
-            column);
+      for (int box = 0; box < params_.boxes; box += params_.run_boxes) {
+        // The run's first stage waits for all of its weights.
+        const ptx::TmaCopy copy{&params_.weights, ring_.weights() + share_offset,
+                                ring_.full_barrier(), policy};
+        uint32_t weight_bytes = params_.run_stages * params_.shared.weight_stage_bytes;
+        int stage = 0;
+#pragma unroll 1
+        do {
+          ring_.wait_empty();
+          Transport::expect(ring_.full_barrier(), weight_bytes + params_.shared.token_stage_bytes);
+          weight_bytes = 0;
+          ring_.advance();
+        } while (++stage < params_.run_stages);
+        load_weights(copy, box, column);
       }
     }
 #pragma unroll 1
@@ -52,12 +59,17 @@ class Loader {
 
   __device__ void stream_tokens(int first_own_box) {
     const uint64_t policy = ptx::evict_unchanged_policy();
+    // The stage whose old tokens lie where the next are to go.
+    Ring replaced = ring_;
+#pragma unroll 1
+    for (int stage = params_.token_stages; stage < params_.stages; ++stage) replaced.advance();
     ptx::wait_for_previous_kernel();
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
       const int token = walk.tile().token;
 #pragma unroll 1
       for (int box = 0; box < params_.boxes; box += params_.stage_boxes, ring_.advance()) {
-        ring_.wait_empty();
+        replaced.wait_empty();
+        replaced.advance();
         int own = first_own_box;
 #pragma unroll 1
         do {
@@ -72,12 +84,12 @@ class Loader {
   }
 
   __device__ void load_weights(ptx::TmaCopy copy, int first_box, int column) const {
-    if (params_.weight_copy == WeightCopy::kWholeStage) {
+    if (params_.weight_copy == WeightCopy::kWholeRun) {
       Transport::load_5d(copy, first_box, column / kGroupRows);
       return;
     }
 #pragma unroll 1
-    for (int box = first_box; box < first_box + params_.stage_boxes; ++box) {
+    for (int box = first_box; box < first_box + params_.run_boxes; ++box) {
       if (params_.weight_copy == WeightCopy::kByBox) {
         Transport::load_2d(copy, box * kBoxK, column);
       } else {

@@ -69,12 +69,12 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
         params.output.up_first ? up.data : gate.data,
         {{{kBoxK, kElementBytes, kBoxK},
           {kGroupRows, row_bytes(gate), kGroupRows},
-          {shape.k / kBoxK, kLineBytes, params.stage_boxes},
+          {shape.k / kBoxK, kLineBytes, params.run_boxes},
           {halves, shape.swiglu ? distance : group_bytes, halves},
           {shape.n / kGroupRows, group_bytes, params.weight_share_columns / kGroupRows}}});
-    params.weight_copy = WeightCopy::kWholeStage;
+    params.weight_copy = WeightCopy::kWholeRun;
     params.weight_box_stride = kGroupBytes;
-    params.weight_group_stride = params.stage_boxes * kGroupBytes;
+    params.weight_group_stride = params.run_boxes * kGroupBytes;
     return;
   }
   params.weights =
@@ -132,13 +132,19 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
   params.output = make_output(problem);
   params.stages = plan.stages;
   params.stage_boxes = plan.stage_k / kBoxK;
-  params.steps = static_cast<int>(ceil_div<int64_t>(shape.k, plan.stage_k));
+  params.run_stages = plan.run_stages;
+  params.token_stages = plan.token_stages();
+  params.run_boxes = plan.run_stages * params.stage_boxes;
+  params.steps =
+      round_up(static_cast<int>(ceil_div<int64_t>(shape.k, plan.stage_k)), plan.run_stages);
   params.boxes = params.steps * params.stage_boxes;
   params.weights_streamed = params.schedule.band_tiles == params.schedule.token_jobs;
   params.first_lines = make_first_lines(problem, plan);
   const int weight_sharers = plan.swapped ? 1 : plan.cluster;
   params.weight_share_columns = params.schedule.tile_columns / weight_sharers;
   describe_weights(problem, plan, params);
+  params.weight_stage_overlap =
+      params.shared.weight_stage_bytes - (params.stage_boxes * params.weight_box_stride);
   if (weight_sharers > 1) {
     params.weight_rank_columns = params.weight_share_columns;
     params.weight_rank_bytes =

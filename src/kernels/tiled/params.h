@@ -11,9 +11,9 @@ namespace solgemm::internal {
 
 // How a stage's weights are fetched. All three give the MMA the same rows in the same order.
 enum class WeightCopy : uint8_t {
-  kWholeStage,  // one copy that walks 8 rows at a time along K, which DRAM likes best
-  kByBox,       // a copy for each box: ragged N or K
-  kByGroup      // a copy for each 8 rows of each box: SwiGLU weights that one map cannot span
+  kWholeRun,  // one copy that walks 8 rows at a time along K, which DRAM likes best
+  kByBox,     // a copy for each box: ragged N or K
+  kByGroup    // a copy for each 8 rows of each box: SwiGLU weights that one map cannot span
 };
 
 struct Schedule {
@@ -59,7 +59,10 @@ struct TiledParams {
   Output output;
   FirstLines first_lines;
   int stages;
+  int run_stages;
+  int token_stages;
   int stage_boxes;
+  int run_boxes;
   int steps;                 // stages that one tile takes along K
   int boxes;                 // along K
   int token_share;           // rows of the token tile that one CTA fetches
@@ -68,6 +71,7 @@ struct TiledParams {
   int weight_rank_bytes;
   int weight_box_stride;
   int weight_group_stride;
+  int weight_stage_overlap;  // the stages of a run interleave if one copy fetches them
   WeightCopy weight_copy;
   bool weights_streamed;  // one band: all who read a weight do so at about the same time
 };

@@ -172,7 +172,7 @@ __device__ inline void tma_multicast_2d(const TmaCopy& copy, int column, int row
       : "memory");
 }
 
-// From a map of WeightCopy::kWholeStage, whose other three coordinates are always 0.
+// From a map of WeightCopy::kWholeRun, whose other three coordinates are always 0.
 __device__ inline void tma_load_5d(const TmaCopy& copy, int box, int row_group) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"

@@ -28,7 +28,10 @@ class Ring {
                       ptx::lane() < kMaxStages ? 1 : readers);
   }
 
-  [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
+  [[nodiscard]] __device__ uint32_t weights() const {
+    return weights_ - ((stage_ & (params_.run_stages - 1)) * params_.weight_stage_overlap);
+  }
+
   [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
   [[nodiscard]] __device__ uint32_t full_barrier() const { return full_barrier_; }
 
@@ -51,8 +54,10 @@ class Ring {
     stage_ += hop;
     lap_parity_ ^= static_cast<uint32_t>(wraps);
     weights_ += hop * params_.shared.weight_stage_bytes;
-    tokens_ += hop * params_.shared.token_stage_bytes;
     full_barrier_ += hop * kBarrierBytes;
+    const int token_hop = token_stage_ + 1 == params_.token_stages ? -token_stage_ : 1;
+    token_stage_ += token_hop;
+    tokens_ += token_hop * params_.shared.token_stage_bytes;
   }
 
  private:
@@ -61,6 +66,7 @@ class Ring {
   uint32_t tokens_;
   uint32_t full_barrier_;
   int stage_ = 0;
+  int token_stage_ = 0;
   uint32_t lap_parity_ = 0;
 };
 
