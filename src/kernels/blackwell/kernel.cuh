@@ -98,8 +98,8 @@ class Storer {
   __device__ Storer(const TiledParams& params, const Accumulators<Isa>& accumulators, int warp)
       : params_(params),
         accumulators_(accumulators),
-        writer_(params, warp / kWarpgroupWarps),
         first_row_(warp % kWarpgroupWarps * kWarpThreads),
+        writer_(params, warp, first_row_),
         first_token_(first_token_of(params, warp / kWarpgroupWarps)),
         end_token_(first_token_of(params, (warp / kWarpgroupWarps) + 1)) {}
 
@@ -151,7 +151,7 @@ class Storer {
       for (int patch = 0; patch < kPatches; ++patch) {
         const float* early = sums[patch];
         const float* late = early + (kPatchSums / 2);
-        Writer::stage(writer_.patch_address(patch_row(patch)), 0,
+        writer_.stage(0, patch * kPatchRows,
                       finish_sums<Element, kSwiglu>(early, bias[patch], up_first),
                       finish_sums<Element, kSwiglu>(late, bias[patch], up_first));
       }
@@ -171,8 +171,8 @@ class Storer {
 
   const TiledParams& params_;
   Accumulators<Isa> accumulators_;
-  Writer writer_;
   int first_row_;
+  Writer writer_;
   int first_token_;
   int end_token_;
 };

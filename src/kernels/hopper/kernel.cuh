@@ -15,8 +15,9 @@ inline constexpr int kMaxThreads = (1 + kMaxMultipliers) * kWarpgroupThreads;
 inline constexpr int kLoaderRegisters = 40;
 inline constexpr int kMultiplierRegisters = 232;
 
-// One warpgroup's share of every tile: 64 by kWidth. A tile's results trickle out while the next is
-// multiplied: stored at once, they would stall the tensor cores of every SM at the same moment.
+// One warpgroup's share of every tile: 64 by kWidth. Between two tiles it only rounds the sums. The
+// rest are chores, spread along K: storing each chunk of the tile before, and then finding this
+// tile's place in C. The warpgroups do theirs in turn, so that one always feeds the tensor cores.
 template <typename Element, int kWidth, bool kSwapped>
 class Multiplier {
  public:
@@ -25,29 +26,34 @@ class Multiplier {
 
   // `warp` counts those that multiply.
   __device__ Multiplier(const TiledParams& params, int warp)
-      : params_(params), warp_(warp), ring_(params), results_(params, warp) {}
+      : params_(params),
+        warp_(warp),
+        ring_(params),
+        walk_(params.schedule),
+        results_(params, warp) {}
 
   __device__ void run() {
     ptx::wait_for_previous_kernel();
-    for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
-      const Tile tile = walk.tile();
-      results_.expect(tile);
+    for (; !walk_.done(); walk_.advance()) {
       float sums[kSums];
       multiply(sums);
-      store_remaining_chunks();
+#pragma unroll 1
+      while (next_chore_ < kChores) do_chore();
       if (params_.output.swiglu) {
-        results_.template take<true>(tile, sums);
+        results_.template take<true>(sums);
       } else {
-        results_.template take<false>(tile, sums);
+        results_.template take<false>(sums);
       }
-      next_chunk_ = 0;
+      next_chore_ = 0;
     }
-    store_remaining_chunks();
+#pragma unroll 1
+    for (int chunk = 0; chunk < Results::kChunks; ++chunk) results_.store_chunk(chunk);
   }
 
  private:
   using Results =
       std::conditional_t<kSwapped, SwappedResults<Element, kWidth>, PlainResults<Element, kWidth>>;
+  static constexpr int kChores = Results::kChunks + 1;
   static constexpr uint32_t kNoStage = 0;
   // A wider MMA runs long enough to hide the other warpgroup's turn-round, and taking strict turns
   // measures faster.
@@ -56,6 +62,8 @@ class Multiplier {
   __device__ void multiply(float (&sums)[kSums]) {
     uint32_t unreleased = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
     bool full = false;
+    const int chore_period = params_.steps / kChores;
+    int chore_step = warp_ / kWarpgroupWarps * chore_period / 2;
     int step = 0;
 #pragma unroll 1
     do {
@@ -63,8 +71,9 @@ class Multiplier {
       multiply_stage(sums, step, unreleased);
       unreleased = ring_.empty_barrier();
       ring_.advance();
-      if (next_chunk_ * params_.steps <= step * Results::kChunks) {  // evenly along K
-        results_.store_chunk(next_chunk_++);
+      if (step >= chore_step && next_chore_ < kChores) {
+        do_chore();
+        chore_step += chore_period;
       }
       // With the next stage here, its MMAs queue up behind these. Without, memory sets the pace,
       // and this stage should be refilled at once.
@@ -115,16 +124,21 @@ class Multiplier {
     empty_barrier = kNoStage;
   }
 
-  __device__ void store_remaining_chunks() {
-#pragma unroll 1
-    while (next_chunk_ < Results::kChunks) results_.store_chunk(next_chunk_++);
+  __device__ void do_chore() {
+    if (next_chore_ < Results::kChunks) {
+      results_.store_chunk(next_chore_);
+    } else {
+      results_.expect(walk_.tile());
+    }
+    ++next_chore_;
   }
 
   const TiledParams& params_;
   int warp_;
   Ring ring_;
+  TileWalk walk_;
   Results results_;
-  int next_chunk_ = Results::kChunks;
+  int next_chore_ = Results::kChunks;  // the first tile has none before it
 };
 
 template <typename Element, int kWidth, bool kSwapped, typename Transport = TransportOf<kSwapped>>

@@ -1,6 +1,7 @@
 // A tile's finished results, which wait in registers and leave for C a chunk at a time. There is a
-// class for each operand order. Registers have no run-time index, so in store_chunk every patch
-// has its own predicated instruction.
+// class for each operand order; for each tile call expect, take, and store_chunk in order.
+// Registers have no run-time index, so in store_chunk every patch has its own predicated
+// instruction.
 #pragma once
 
 #include "kernels/hopper/tile.h"
@@ -18,29 +19,28 @@ class SwappedResults {
 
   // `warp` counts those that multiply.
   __device__ SwappedResults(const TiledParams& params, int warp)
-      : params_(params), warp_(warp), writer_(params, warp / kWarpgroupWarps) {}
+      : params_(params), warp_(warp), writer_(params, warp, warp % kWarpgroupWarps * kPatchRows) {}
 
   __device__ void expect(const Tile& tile) {
     bias_ = load_row_bias<Element>(params_.output, tile, warp_ * kPatchRows);
+    writer_.begin(tile, warp_ / kWarpgroupWarps * kMmaRows);
   }
 
   template <bool kSwiglu>
-  __device__ void take(const Tile& tile, const float (&sums)[kWidth / 2]) {
+  __device__ void take(const float (&sums)[kWidth / 2]) {
 #pragma unroll
     for (int half = 0; half < kHalfPatches; ++half) {
       halves_[half] =
           finish_sums<Element, kSwiglu>(&sums[4 * half], bias_, params_.output.up_first);
     }
-    writer_.begin(tile, warp_ / kWarpgroupWarps * kMmaRows);
   }
 
   __device__ void store_chunk(int chunk) {
-    const uint32_t address = writer_.patch_address(warp_ % kWarpgroupWarps * kPatchRows);
 #pragma unroll
     for (int half = 0; half < kHalfPatches; half += 2) {
       const int token = half * kPatchTokens / 2;
       if (token / Writer::kTokens != chunk) continue;
-      Writer::stage(address, token % Writer::kTokens, halves_[half],
+      writer_.stage(token % Writer::kTokens, 0, halves_[half],
                     halves_[min(half + 1, kHalfPatches - 1)]);
     }
     writer_.write();
@@ -71,11 +71,15 @@ class PlainResults {
     static_assert(kWarpgroupWarps * kPatchTokens * kLineBytes == 2 * kChunkBytes);
   }
 
-  __device__ void expect(const Tile& /*tile*/) {}
+  __device__ void expect(const Tile& tile) {
+    tile_ = tile;
+    cursor_ = cursor_at(params_, tile, tile.token + (warp_ * kPatchTokens) + (ptx::lane() / 8),
+                        tile.column + (ptx::lane() % 8 * kVectorElements));
+  }
 
   template <bool kSwiglu>
-  __device__ void take(const Tile& tile, float (&sums)[kWidth / 2]) {
-    add_bias(tile, sums);
+  __device__ void take(float (&sums)[kWidth / 2]) {
+    add_bias(sums);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       if (kSwiglu && group >= kGroups / 2) {
@@ -90,8 +94,6 @@ class PlainResults {
         groups_[group] = {pack<Element>(own[0], own[1]), pack<Element>(own[2], own[3])};
       }
     }
-    cursor_ = cursor_at(params_, tile, tile.token + (warp_ * kPatchTokens) + (ptx::lane() / 8),
-                        tile.column + (ptx::lane() % 8 * kVectorElements));
   }
 
   __device__ void store_chunk(int chunk) {
@@ -117,7 +119,7 @@ class PlainResults {
   static constexpr int kGroups = kWidth / kGroupRows;
 
   // A lane has two weight rows of every 8, so the warp loads each bias once and passes it round.
-  __device__ void add_bias(const Tile& tile, float (&sums)[kWidth / 2]) const {
+  __device__ void add_bias(float (&sums)[kWidth / 2]) const {
     if (params_.output.bias == nullptr) {
 #pragma unroll
       for (float& sum : sums) sum = __fadd_rn(sum, 0.0F);
@@ -126,7 +128,7 @@ class PlainResults {
     float biases[(kWidth + kWarpThreads - 1) / kWarpThreads];
 #pragma unroll
     for (int row = 0; row < kWidth; row += kWarpThreads) {
-      biases[row / kWarpThreads] = bias_of_row<Element>(params_.output, tile, row + ptx::lane());
+      biases[row / kWarpThreads] = bias_of_row<Element>(params_.output, tile_, row + ptx::lane());
     }
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
@@ -149,6 +151,7 @@ class PlainResults {
   const TiledParams& params_;
   int warp_;
   uint32_t buffer_;
+  Tile tile_{};
   OutputCursor cursor_;
   uint2 groups_[kGroups] = {};
 };

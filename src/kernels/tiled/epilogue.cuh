@@ -67,11 +67,19 @@ class ChunkWriter {
  public:
   static constexpr int kTokens = kChunkBytes / (2 * kRows);
 
-  // `warpgroup` counts those that store.
-  __device__ ChunkWriter(const TiledParams& params, int warpgroup)
-      : params_(params),
-        warpgroup_(warpgroup),
-        buffer_(shared_base() + params.shared.chunks + (warpgroup * 2 * kChunkBytes)) {}
+  // `warp` counts those that store. Its patches start at `row` of the chunk's rows.
+  __device__ ChunkWriter(const TiledParams& params, int warp, uint32_t row)
+      : params_(params), warpgroup_(warp / kWarpgroupWarps) {
+    const uint32_t buffer = shared_base() + params.shared.chunks + (warpgroup_ * 2 * kChunkBytes);
+    const uint32_t lane = ptx::lane();
+    const uint32_t second_row = lane / 8 % 2;
+    // SwiGLU has no second row: that half goes to columns that are never written.
+    const uint32_t vector = params.output.swiglu
+                                ? (row / kPatchRows) + (second_row * kRowVectors / 2)
+                                : (row / kGroupRows) + second_row;
+    patch_ = buffer + offset((lane / 16 * 8) + (lane % 8), vector);
+    source_ = buffer + offset(own_token(), own_vector());
+  }
 
   // The warpgroup's weight rows start at `first_row` of the tile.
   __device__ void begin(const Tile& tile, int first_row) {
@@ -84,33 +92,23 @@ class ChunkWriter {
     cursor_.columns_left = min(cursor_.columns_left, group_start + group_columns - column);
   }
 
-  // This lane's place in the next chunk, for the patch that starts at `row` of the chunk's rows.
-  [[nodiscard]] __device__ uint32_t patch_address(uint32_t row) const {
-    const uint32_t lane = ptx::lane();
-    const uint32_t second_row = lane / 8 % 2;
-    // SwiGLU has no second row: that half goes to columns that are never written.
-    const uint32_t vector = params_.output.swiglu
-                                ? (row / kPatchRows) + (second_row * kRowVectors / 2)
-                                : (row / kGroupRows) + second_row;
-    return address((lane / 16 * 8) + (lane % 8), vector);
-  }
-
-  // `token` is the patch's first within the chunk.
-  __device__ static void stage(uint32_t patch_address, int token, const uint2& early,
-                               const uint2& late) {
-    ptx::store_matrices_transposed(patch_address + (token * kRowVectors * kVectorBytes),
-                                   {early.x, early.y, late.x, late.y});
+  // The patch starts at `token` of the chunk, and `row` past the warp's first: 0 or kPatchRows.
+  __device__ void stage(int token, int row, const uint2& early, const uint2& late) const {
+    const uint32_t vectors = row / (params_.output.swiglu ? kPatchRows : kGroupRows);
+    ptx::store_matrices_transposed(
+        (patch_ ^ (vectors * kVectorBytes)) + (token * kRowVectors * kVectorBytes),
+        {early.x, early.y, late.x, late.y});
   }
 
   // By the whole warpgroup, once it has staged the tile's next chunk. With two buffers, the barrier
   // of the chunk after is what keeps this one from being overwritten too soon.
   __device__ void write() {
     ptx::sync_warpgroup(1 + warpgroup_);
-    const uint32_t source = address(own_token(), own_vector());
-    write_vectors<2, kHalf>(params_.output, cursor_, {source, source + (kChunkBytes / 2)});
+    write_vectors<2, kHalf>(params_.output, cursor_, {source_, source_ + (kChunkBytes / 2)});
     cursor_.destination += kTokens * params_.output.stride;
     cursor_.tokens_left -= kTokens;
-    buffer_ += to_other_buffer_;
+    patch_ += to_other_buffer_;
+    source_ += to_other_buffer_;
     to_other_buffer_ = -to_other_buffer_;
   }
 
@@ -123,13 +121,14 @@ class ChunkWriter {
   __device__ static uint32_t own_vector() { return threadIdx.x % kRowVectors; }
 
   // The XOR spreads a column of vectors over all banks.
-  [[nodiscard]] __device__ uint32_t address(uint32_t token, uint32_t vector) const {
-    return buffer_ + (((token * kRowVectors) + (vector ^ (token % 8))) * kVectorBytes);
+  __device__ static uint32_t offset(uint32_t token, uint32_t vector) {
+    return ((token * kRowVectors) + (vector ^ (token % 8))) * kVectorBytes;
   }
 
   const TiledParams& params_;
   int warpgroup_;
-  uint32_t buffer_;
+  uint32_t patch_;   // where this lane stages
+  uint32_t source_;  // and what it then writes
   int to_other_buffer_ = kChunkBytes;
   OutputCursor cursor_;
 };
