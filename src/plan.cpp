@@ -1,6 +1,7 @@
 #include "plan.h"
 
 #include <array>
+#include <locale>
 #include <sstream>
 
 #include "error.h"
@@ -67,14 +68,16 @@ Plan find_plan(const Shape& shape, const Gpu& gpu, std::string_view name) {
 }
 
 std::string plan_name(const Plan& plan) {
-  std::string name = std::string(planner(plan.kernel).name) + "-" + std::to_string(plan.tile_rows) +
-                     "x" + std::to_string(plan.tile_tokens);
-  if (plan.kernel == Kernel::kPortable) return name;
-  if (!plan.swapped) name.insert(name.find('-'), "-plain");
-  name += "x" + std::to_string(plan.stage_k) + "-s" + std::to_string(plan.stages);
-  if (plan.run_stages > 1) name += "r" + std::to_string(plan.run_stages);
-  if (plan.token_lag > 0) name += "t" + std::to_string(plan.token_stages());
-  return name + "-c" + std::to_string(plan.cluster);
+  std::ostringstream name;
+  name.imbue(std::locale::classic());
+  name << planner(plan.kernel).name << (plan.swapped ? "-" : "-plain-") << plan.tile_rows << "x"
+       << plan.tile_tokens;
+  if (plan.kernel == Kernel::kPortable) return name.str();
+  name << "x" << plan.stage_k << "-s" << plan.stages;
+  if (plan.run_stages > 1) name << "r" << plan.run_stages;
+  if (plan.token_lag > 0) name << "t" << plan.token_stages();
+  name << "-c" << plan.cluster;
+  return name.str();
 }
 
 std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) {

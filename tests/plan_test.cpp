@@ -38,7 +38,8 @@ void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   EXPECT_TRUE(width >= widths.narrowest && width <= hopper::kMaxWidth && width % widths.step == 0);
   EXPECT_LE(hopper::multipliers(plan), hopper::kMaxMultipliers);
   EXPECT_EQ(tile_columns(plan, shape) % (kGroupRows * (plan.swapped ? 1 : plan.cluster)), 0);
-  EXPECT_TRUE(plan.stages >= 2 && plan.stages <= kMaxStages);
+  EXPECT_TRUE(plan.token_stages() >= 2 && plan.stages <= kMaxStages);
+  EXPECT_EQ(plan.stages % plan.run_stages, 0);
   EXPECT_LE(shared_layout(plan, hopper::tile_demand(plan)).total_bytes, gpu.shared_bytes);
   EXPECT_TRUE(plan.ctas > 0 && plan.ctas <= gpu.sm_count && plan.ctas % plan.cluster == 0);
   const JobGrid jobs = job_grid(plan, shape);

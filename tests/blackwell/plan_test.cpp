@@ -40,11 +40,13 @@ bool is_legal(const Plan& plan, const Shape& shape) {
       plan.tile_rows > 0 && plan.tile_rows <= 128 && plan.tile_rows % (shape.swiglu ? 16 : 8) == 0;
   const bool tensor_memory =
       plan.tile_tokens > 0 && plan.tile_tokens % 16 == 0 && 2 * plan.tile_tokens <= 512;
-  const bool ring = plan.stages >= 3 && plan.stages <= 16 && shared.total_bytes <= 232448;
+  const bool ring = plan.token_stages() >= 3 && plan.stages <= 16 &&
+                    plan.stages % plan.run_stages == 0 && shared.total_bytes <= 232448;
   const bool swizzle_aligned = shared.weight_stage_bytes % 1024 == 0 && shared.tokens % 1024 == 0 &&
                                shared.token_box_bytes % 1024 == 0;
   const bool barrier_can_count =
-      plan.cluster * (shared.weight_stage_bytes + shared.token_stage_bytes) < (1 << 20);
+      plan.cluster * ((plan.run_stages * shared.weight_stage_bytes) + shared.token_stage_bytes) <
+      (1 << 20);
   return group && grid && rows && tensor_memory && ring && swizzle_aligned && barrier_can_count;
 }
 
@@ -73,7 +75,7 @@ TEST(BlackwellPlans, ReadTheSuitesWeightsOnceInLongRunsOnMostSms) {
     const Plan plan = default_blackwell_plan(shape, b200());
     SCOPED_TRACE(plan_name(plan));
     EXPECT_EQ(job_grid(plan, shape).along_tokens, 1);
-    EXPECT_GE(plan.stage_k, 128);
+    EXPECT_GE(plan.run_stages * plan.stage_k, 128);
     EXPECT_GE(plan.stages * plan.tile_rows * plan.stage_k * 2, 64 << 10);
     EXPECT_GE(plan.ctas, 128);
   }

@@ -58,11 +58,14 @@ Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
   const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
   plan.stage_k = kMaxStageK;
   while (plan.stage_k > kBoxK &&
-         (round_up<int64_t>(shape.k, plan.stage_k) - shape.k > shape.k / 8 ||
+         (!suits_k(plan.stage_k, shape) ||
           most_stages(plan, blackwell::tile_demand(plan), gpu) < fewest_stages)) {
     plan.stage_k /= 2;
   }
-  return with_ring(plan, plan.stage_k, shape, gpu);
+  plan = with_ring(plan, plan.stage_k, shape, gpu);
+  // On Hopper, double runs beat any ring that holds less than four stages of 128.
+  if (shape.m > plan.tile_tokens || plan.stages * plan.stage_k >= 4 * 2 * kBoxK) return plan;
+  return with_double_runs(plan, blackwell::tile_demand(plan), shape, gpu).value_or(plan);
 }
 
 }  // namespace

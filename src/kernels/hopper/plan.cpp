@@ -17,6 +17,7 @@ constexpr size_t kCandidateTiles = 4;
 constexpr int kFewestStages = 3;
 // Past this width, two multipliers keep the tensor cores about as busy as DRAM.
 constexpr int kWidestLightTile = 168;
+constexpr int kWidestLongStageTile = 128;
 constexpr int kHeavyStreamStages = 4;
 
 // A "tile" here is a plan of which only the tile and the form are set.
@@ -65,10 +66,16 @@ int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   int stage_k = kMaxStageK;
   while (stage_k > kBoxK &&
          (stages * (tile.tile_rows + tile.tile_tokens) * 2 * stage_k > ring_bytes ||
-          round_up<int64_t>(shape.k, stage_k) - shape.k > shape.k / 8)) {
+          !suits_k(stage_k, shape))) {
     stage_k /= 2;
   }
   return stage_k;
+}
+
+bool takes_double_runs(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  return tile.swapped && shape.m <= tile.tile_tokens && tile.tile_tokens > kWidestLongStageTile &&
+         hopper::multipliers(tile) == 2 &&
+         with_double_runs(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
 // The busiest SM's work, if DRAM were no limit.
@@ -91,7 +98,9 @@ double sm_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
 // for each weight, and few rows at a time.
 double dram_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   constexpr double kReachableShare = 0.92;
-  const double boxes = static_cast<double>(best_stage_k(tile, shape, gpu)) / kBoxK;
+  const double boxes = takes_double_runs(tile, shape, gpu)
+                           ? 2
+                           : static_cast<double>(best_stage_k(tile, shape, gpu)) / kBoxK;
   const double waste = (0.04 / (boxes * boxes)) + (shape.m > tile.tile_tokens ? 0.02 : 0) +
                        (hopper::multipliers(tile) == 2 ? 0.002 : 0);
   return (1 + waste) * weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
@@ -153,6 +162,9 @@ Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
   const Plan tile = best_tile(shape, gpu);
   Plan plan =
       with_ring(tile, best_stage_k(tile, shape, gpu), best_cluster(tile, shape, gpu), shape, gpu);
+  if (takes_double_runs(tile, shape, gpu)) {
+    return with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
+  }
   // Deeper queues let some SMs starve the rest, which are then too busy to catch up.
   if (is_heavy_stream(tile, shape)) plan.stages = std::min(plan.stages, kHeavyStreamStages);
   return plan;
@@ -168,9 +180,12 @@ std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
   std::vector<Plan> plans{default_hopper_plan(shape, gpu)};
   for (const Plan& tile : tiles) {
     const int longest = best_stage_k(tile, shape, gpu);
-    for (int stage_k = longest; stage_k >= std::max(longest / 2, kBoxK); stage_k /= 2) {
-      add_new(plans, with_ring(tile, stage_k, 1, shape, gpu));
-      if (can_pair(tile, shape, gpu)) add_new(plans, with_ring(tile, stage_k, 2, shape, gpu));
+    for (int cluster = 1; cluster <= (can_pair(tile, shape, gpu) ? 2 : 1); ++cluster) {
+      const Plan plan = with_ring(tile, longest, cluster, shape, gpu);
+      add_new(plans, plan);
+      if (longest > kBoxK) add_new(plans, with_ring(tile, longest / 2, cluster, shape, gpu));
+      if (longest > 2 * kBoxK) continue;
+      add_new(plans, with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan));
     }
   }
   return plans;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "kernels/tiled/geometry.h"
@@ -28,7 +29,37 @@ constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) 
   return static_cast<int>(shape.swiglu ? 2 * columns : columns);
 }
 
-// Fills in what follows from the tile, stage_k and the cluster. Under 2 stages, it cannot run.
+// Whether fetching K in runs of this length pads it little.
+constexpr bool suits_k(int run_k, const Shape& shape) {
+  return round_up<int64_t>(shape.k, run_k) - shape.k <= shape.k / 8;
+}
+
+// The deepest ring that fits. With runs of several stages that is three runs of weights, and as
+// many stages of tokens as there is room for.
+constexpr Plan with_deepest_ring(Plan plan, const TileDemand& demand, const Gpu& gpu) {
+  constexpr int kRuns = 3;
+  plan.token_lag = 0;
+  plan.stages = plan.run_stages == 1 ? most_stages(plan, demand, gpu) : kRuns * plan.run_stages;
+  while (plan.token_stages() > 0 && shared_layout(plan, demand).total_bytes > gpu.shared_bytes) {
+    ++plan.token_lag;
+  }
+  return plan;
+}
+
+// For wide token tiles, which leave no room for long stages: stages of one box, whose weights come
+// two stages at a time. Nothing, if that leaves too few stages of tokens to hide L2's latency.
+constexpr std::optional<Plan> with_double_runs(Plan plan, const TileDemand& demand,
+                                               const Shape& shape, const Gpu& gpu) {
+  constexpr int kFewestTokenStages = 4;
+  plan.stage_k = kBoxK;
+  plan.run_stages = 2;
+  plan = with_deepest_ring(plan, demand, gpu);
+  if (!suits_k(2 * kBoxK, shape) || plan.token_stages() < kFewestTokenStages) return std::nullopt;
+  return plan;
+}
+
+// Fills in what follows from the tile, stage_k, run_stages and the cluster. Under 2 stages, it
+// cannot run.
 constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape, const Gpu& gpu) {
   // What L2 keeps of A while the weights and C pass through it.
   constexpr int64_t kBandBytes = int64_t{20} << 20;
@@ -38,8 +69,7 @@ constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape
   const int64_t bands = ceil_div(jobs.along_tokens, std::max(band_tiles, kFewestBandTiles));
   plan.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
   plan.ctas = static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster;
-  plan.stages = most_stages(plan, demand, gpu);
-  return plan;
+  return with_deepest_ring(plan, demand, gpu);
 }
 
 inline void add_new(std::vector<Plan>& plans, const Plan& plan) {

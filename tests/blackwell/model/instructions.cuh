@@ -164,8 +164,10 @@ struct Tcgen05Model {
 
   __device__ static void expect_stage_full(const SharedOperand& weights) {
     const Sm& sm = this_sm();
+    const uint32_t offset = weights.start - descriptor_address_of(sm.shared_start);
+    const uint32_t run_bytes = sm.run_stages * sm.shared.weight_stage_bytes;
     const uint32_t stage =
-        (weights.start - descriptor_address_of(sm.shared_start)) / sm.shared.weight_stage_bytes;
+        (offset / run_bytes * sm.run_stages) + (offset % run_bytes / sm.stage_stride);
     expect(stage < internal::kMaxStages && (this_thread().full_stages >> stage) % 2 == 1,
            Misuse::kStageNotWaitedFor);
   }

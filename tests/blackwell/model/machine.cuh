@@ -54,6 +54,8 @@ struct Sm {
   internal::SharedLayout shared;
   const CUtensorMap* token_map;
   uint32_t weight_copy_bytes;
+  uint32_t run_stages;
+  uint32_t stage_stride;  // of the weights, within a run
 
   volatile bool started;
   volatile bool finished;

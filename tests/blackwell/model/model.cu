@@ -28,7 +28,8 @@ __device__ void sync_cluster() {
 __device__ uint32_t weight_copy_bytes(const TiledParams& params) {
   if (params.weight_copy == internal::WeightCopy::kByGroup) return internal::kGroupBytes;
   const bool by_box = params.weight_copy == internal::WeightCopy::kByBox;
-  return params.shared.weight_stage_bytes / (by_box ? params.stage_boxes : 1);
+  const int box_bytes = params.shared.weight_stage_bytes / params.stage_boxes;
+  return box_bytes * (by_box ? 1 : params.run_boxes);
 }
 
 // Shared memory starts as NaN, so that whatever is read before it is written shows.
@@ -45,6 +46,8 @@ __device__ void power_on(const TiledParams& params, int group) {
   sm.shared = params.shared;
   sm.token_map = &params.tokens;
   sm.weight_copy_bytes = weight_copy_bytes(params);
+  sm.run_stages = params.run_stages;
+  sm.stage_stride = params.stage_boxes * params.weight_box_stride;
   expect(params.schedule.cluster == group, Misuse::kWrongGroup);
   expect(sm.shared_start % internal::kGroupBytes == 0, Misuse::kBadSharedDescriptor);
   for (int loader = 0; loader < kLoaders; ++loader) ptx::init_barrier(relay_barrier(sm, loader), 1);
