@@ -46,7 +46,8 @@ class Multiplier {
       }
       next_chore_ = 0;
     }
-#pragma unroll 1
+    // Nothing hides the last tile's stores, so they are spared the loop's predicates.
+#pragma unroll
     for (int chunk = 0; chunk < Results::kChunks; ++chunk) results_.store_chunk(chunk);
   }
 
@@ -55,9 +56,6 @@ class Multiplier {
       std::conditional_t<kSwapped, SwappedResults<Element, kWidth>, PlainResults<Element, kWidth>>;
   static constexpr int kChores = Results::kChunks + 1;
   static constexpr uint32_t kNoStage = 0;
-  // A wider MMA runs long enough to hide the other warpgroup's turn-round, and taking strict turns
-  // measures faster.
-  static constexpr bool kQueuesStages = kWidth <= 160;
 
   __device__ void multiply(float (&sums)[kSums]) {
     uint32_t unreleased = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
@@ -77,7 +75,7 @@ class Multiplier {
       }
       // With the next stage here, its MMAs queue up behind these. Without, memory sets the pace,
       // and this stage should be refilled at once.
-      full = kQueuesStages && ptx::warp_agrees(ring_.is_full());
+      full = ptx::warp_agrees(ring_.is_full());
       if (!full) {
         ptx::wgmma_wait<0>();
         release(unreleased);
@@ -107,10 +105,8 @@ class Multiplier {
                             kSwapped ? token_operand : weight_operand, slice > 0 ? 1 : step | box);
       }
       ptx::wgmma_commit();
-      if constexpr (kQueuesStages) {
-        ptx::wgmma_wait<1>();
-        release(unreleased);
-      }
+      ptx::wgmma_wait<1>();
+      release(unreleased);
       weights += params_.weight_box_stride;
       tokens += params_.shared.token_box_bytes;
     } while (++box < params_.stage_boxes);

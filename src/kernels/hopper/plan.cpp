@@ -15,18 +15,15 @@ constexpr int kTallest = hopper::kMaxMultipliers * kMmaRows;
 constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 constexpr size_t kCandidateTiles = 4;
 constexpr int kFewestStages = 3;
-// Past this width, two multipliers keep the tensor cores about as busy as DRAM.
-constexpr int kWidestLightTile = 168;
 constexpr int kWidestLongStageTile = 128;
-constexpr int kHeavyStreamStages = 4;
 
 // A "tile" here is a plan of which only the tile and the form are set.
 Plan swapped_tile(const Shape& shape, const Gpu& gpu, int rows, int64_t token_tiles) {
   Plan tile{.kernel = Kernel::kHopper,
             .tile_rows = rows,
             .tile_tokens = fitted_tokens(shape.m, token_tiles, hopper::kSwappedWidths.step)};
-  // Spare MMA rows draw power, which a heavy tile pays for in clock speed.
-  if (rows < kTallest || tile.tile_tokens <= kWidestLightTile) {
+  // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
+  if (rows < kTallest || token_tiles == 1 || tile.tile_tokens <= kWidestLongStageTile) {
     tile.tile_rows = fewest_rows(tile, shape, gpu);
   }
   return tile;
@@ -130,18 +127,12 @@ bool can_pair(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   return gpu.sm_count >= 2 && (tile.swapped || tile_columns(tile, shape) % (2 * kGroupRows) == 0);
 }
 
-bool is_heavy_stream(const Plan& tile, const Shape& shape) {
-  return tile.swapped && shape.m <= tile.tile_tokens && tile.tile_tokens > kWidestLightTile &&
-         tile.tile_rows == kTallest;
-}
-
 int best_cluster(Plan tile, const Shape& shape, const Gpu& gpu) {
   // Paired SMs advance together, which evens out their shares of DRAM over a long stream.
   constexpr double kLongStreamBytes = 96e6;
   constexpr int64_t kManyTokenTiles = 16;  // from here, power sets the pace and multicast saves it
   const auto token_tiles = ceil_div<int64_t>(shape.m, tile.tile_tokens);
-  const bool streams =
-      tile.swapped ? token_tiles == 1 && !is_heavy_stream(tile, shape) : token_tiles == 2;
+  const bool streams = token_tiles == (tile.swapped ? 1 : 2);
   const bool gains =
       streams ? weight_bytes(shape) > kLongStreamBytes : token_tiles >= kManyTokenTiles;
   if (!gains || !can_pair(tile, shape, gpu)) return 1;
@@ -160,14 +151,10 @@ Plan with_ring(Plan tile, int stage_k, int cluster, const Shape& shape, const Gp
 
 Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
   const Plan tile = best_tile(shape, gpu);
-  Plan plan =
+  const Plan plan =
       with_ring(tile, best_stage_k(tile, shape, gpu), best_cluster(tile, shape, gpu), shape, gpu);
-  if (takes_double_runs(tile, shape, gpu)) {
-    return with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
-  }
-  // Deeper queues let some SMs starve the rest, which are then too busy to catch up.
-  if (is_heavy_stream(tile, shape)) plan.stages = std::min(plan.stages, kHeavyStreamStages);
-  return plan;
+  if (!takes_double_runs(tile, shape, gpu)) return plan;
+  return with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
 }
 
 std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {

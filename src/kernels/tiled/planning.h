@@ -34,16 +34,24 @@ constexpr bool suits_k(int run_k, const Shape& shape) {
   return round_up<int64_t>(shape.k, run_k) - shape.k <= shape.k / 8;
 }
 
-// The deepest ring that fits. With runs of several stages that is three runs of weights, and as
-// many stages of tokens as there is room for.
+// The deepest ring that fits. Weights come from DRAM and tokens from L2, so spare room goes to the
+// weights: one more short stage, or three whole runs if a run is several stages.
 constexpr Plan with_deepest_ring(Plan plan, const TileDemand& demand, const Gpu& gpu) {
   constexpr int kRuns = 3;
+  const auto fits = [&](const Plan& ring) {
+    return shared_layout(ring, demand).total_bytes <= gpu.shared_bytes;
+  };
   plan.token_lag = 0;
-  plan.stages = plan.run_stages == 1 ? most_stages(plan, demand, gpu) : kRuns * plan.run_stages;
-  while (plan.token_stages() > 0 && shared_layout(plan, demand).total_bytes > gpu.shared_bytes) {
-    ++plan.token_lag;
+  if (plan.run_stages > 1) {
+    plan.stages = kRuns * plan.run_stages;
+    while (plan.token_stages() > 0 && !fits(plan)) ++plan.token_lag;
+    return plan;
   }
-  return plan;
+  plan.stages = most_stages(plan, demand, gpu);
+  Plan deeper = plan;
+  ++deeper.stages;
+  ++deeper.token_lag;
+  return plan.stage_k == kBoxK && deeper.stages <= kMaxStages && fits(deeper) ? deeper : plan;
 }
 
 // For wide token tiles, which leave no room for long stages: stages of one box, whose weights come
