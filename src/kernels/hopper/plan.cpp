@@ -1,4 +1,5 @@
 // The rules are fitted to timings on an H100 and an H200; docs/kernels.md gives the reasons.
+// A "tile" here is a plan of which only the tile and the form are set.
 #include "kernels/hopper/plan.h"
 
 #include <limits>
@@ -17,47 +18,21 @@ constexpr size_t kCandidateTiles = 4;
 constexpr int kFewestStages = 3;
 constexpr int kWidestLongStageTile = 128;
 
-// A "tile" here is a plan of which only the tile and the form are set.
-Plan swapped_tile(const Shape& shape, const Gpu& gpu, int rows, int64_t token_tiles) {
-  Plan tile{.kernel = Kernel::kHopper,
-            .tile_rows = rows,
-            .tile_tokens = fitted_tokens(shape.m, token_tiles, hopper::kSwappedWidths.step)};
-  // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
-  if (rows < kTallest || token_tiles == 1 || tile.tile_tokens <= kWidestLongStageTile) {
-    tile.tile_rows = fewest_rows(tile, shape, gpu);
-  }
-  return tile;
-}
-
-Plan plain_tile(const Shape& shape, const Gpu& gpu) {
-  Plan tile{.kernel = Kernel::kHopper,
-            .tile_rows = hopper::kMaxWidth,
-            .tile_tokens = fitted_tokens(shape.m, ceil_div<int64_t>(shape.m, kTallest), kGroupRows),
-            .swapped = false};
-  tile.tile_rows = std::max(round_up(fewest_rows(tile, shape, gpu), hopper::kPlainWidths.step),
-                            hopper::kPlainWidths.narrowest);
-  return tile;
-}
-
-template <typename Visit>
-void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
-  const auto fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
-  const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, kGroupRows));
-  for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
-    visit(swapped_tile(shape, gpu, kMmaRows, token_tiles));
-    visit(swapped_tile(shape, gpu, kTallest, token_tiles));
-  }
-  if (shape.m > kTallest) visit(plain_tile(shape, gpu));
-}
-
 double weight_bytes(const Shape& shape) {
   return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
 }
 
-// The longest stage that leaves a deep enough ring and pads K little.
+double linear_read_ns(const Shape& shape, const Gpu& gpu) {
+  constexpr double kReachableShare = 0.92;
+  return weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
+}
+
+// The longest stage that leaves a deep enough ring and pads K little. Weights that are read more
+// than once mostly come from L2, and gain less from long stages than from many.
 int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
-  const bool tensor_bound = hopper::multipliers(tile) == 2 && shape.m > tile.tile_tokens;
-  const int stages = kFewestStages + (tensor_bound ? 1 : 0);
+  const bool rereads = shape.m > tile.tile_tokens;
+  if (rereads && hopper::mma_width(tile) >= kWidestLongStageTile) return kBoxK;
+  const int stages = kFewestStages + (rereads ? 1 : 0);
   const int ring_bytes =
       gpu.shared_bytes - kControlBytes - (hopper::multipliers(tile) * 2 * kChunkBytes);
   int stage_k = kMaxStageK;
@@ -80,33 +55,69 @@ double sm_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   constexpr double kClocksPerNs = 1.75;
   constexpr double kMmaLatency = 33;
   constexpr double kFillBytesPerClock = 64;
-  constexpr double kPlainHandicap = 1.04;
+  constexpr double kPlainHandicap = 1.01;
   const double width = hopper::mma_width(tile);
   const double one_mma = std::max(width / 2, (kMmaRows + width) / 4);  // arithmetic, or its reads
   const double multiply = std::max(hopper::multipliers(tile) * one_mma, kMmaLatency);
   const double fill = (tile.tile_rows + tile.tile_tokens) * 2 * kMmaK / kFillBytesPerClock;
-  const double not_hidden = (0.25 * std::min(multiply, fill)) + (0.1 * fill);
+  const double not_hidden = (0.2 * std::min(multiply, fill)) + (0.05 * fill);
   const double slices = static_cast<double>(waves(tile, shape, gpu) * shape.k) / kMmaK;
   return slices * (std::max(multiply, fill) + not_hidden) / kClocksPerNs *
          (tile.swapped ? 1 : kPlainHandicap);
 }
 
-// Reading the weights, if the SMs were no limit. DRAM likes long runs along a row, one reader
-// for each weight, and few rows at a time.
+// Reading the weights, if the SMs were no limit. DRAM likes one reader for each weight, long runs
+// along a row, and few rows at a time.
 double dram_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
-  constexpr double kReachableShare = 0.92;
-  const double boxes = takes_double_runs(tile, shape, gpu)
-                           ? 2
-                           : static_cast<double>(best_stage_k(tile, shape, gpu)) / kBoxK;
-  const double waste = (0.04 / (boxes * boxes)) + (shape.m > tile.tile_tokens ? 0.02 : 0) +
-                       (hopper::multipliers(tile) == 2 ? 0.002 : 0);
-  return (1 + waste) * weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
+  double waste = hopper::multipliers(tile) == 2 ? 0.002 : 0;
+  if (shape.m > tile.tile_tokens) {
+    waste += 0.12;
+  } else {
+    const int boxes =
+        takes_double_runs(tile, shape, gpu) ? 2 : best_stage_k(tile, shape, gpu) / kBoxK;
+    waste += 0.04 / (boxes * boxes);
+  }
+  return (1 + waste) * linear_read_ns(shape, gpu);
 }
 
 // The modelled time to the 8th power: the slower part decides, and the other counts as it nears it.
 double cost(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   const auto eighth_power = [](double x) { return (x * x) * (x * x) * ((x * x) * (x * x)); };
   return eighth_power(sm_ns(tile, shape, gpu)) + eighth_power(dram_ns(tile, shape, gpu));
+}
+
+Plan swapped_tile(const Shape& shape, const Gpu& gpu, int rows, int64_t token_tiles) {
+  constexpr int kWidestLightTile = 104;
+  constexpr double kClearlySlower = 1.25;
+  Plan tile{.kernel = Kernel::kHopper,
+            .tile_rows = rows,
+            .tile_tokens = fitted_tokens(shape.m, token_tiles, hopper::kSwappedWidths.step)};
+  // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
+  const bool heavy = rows == kTallest && tile.tile_tokens > kWidestLightTile &&
+                     sm_ns(tile, shape, gpu) > kClearlySlower * linear_read_ns(shape, gpu);
+  if (!heavy) tile.tile_rows = fewest_rows(tile, shape, gpu);
+  return tile;
+}
+
+Plan plain_tile(const Shape& shape, const Gpu& gpu) {
+  Plan tile{.kernel = Kernel::kHopper,
+            .tile_rows = hopper::kMaxWidth,
+            .tile_tokens = fitted_tokens(shape.m, ceil_div<int64_t>(shape.m, kTallest), kGroupRows),
+            .swapped = false};
+  tile.tile_rows = std::max(round_up(fewest_rows(tile, shape, gpu), hopper::kPlainWidths.step),
+                            hopper::kPlainWidths.narrowest);
+  return tile;
+}
+
+template <typename Visit>
+void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
+  const auto fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, kGroupRows));
+  for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
+    visit(swapped_tile(shape, gpu, kMmaRows, token_tiles));
+    visit(swapped_tile(shape, gpu, kTallest, token_tiles));
+  }
+  if (shape.m > kTallest) visit(plain_tile(shape, gpu));
 }
 
 Plan best_tile(const Shape& shape, const Gpu& gpu) {
