@@ -16,7 +16,6 @@ constexpr int kTallest = hopper::kMaxMultipliers * kMmaRows;
 constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 constexpr size_t kCandidateTiles = 4;
 constexpr int kFewestStages = 3;
-constexpr int kWidestLongStageTile = 128;
 
 double weight_bytes(const Shape& shape) {
   return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
@@ -30,8 +29,9 @@ double linear_read_ns(const Shape& shape, const Gpu& gpu) {
 // The longest stage that leaves a deep enough ring and pads K little. Weights that are read more
 // than once mostly come from L2, and gain less from long stages than from many.
 int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  constexpr int kWidthThatFillsABox = 112;  // with enough work to hide a stage's bookkeeping
   const bool rereads = shape.m > tile.tile_tokens;
-  if (rereads && hopper::mma_width(tile) >= kWidestLongStageTile) return kBoxK;
+  if (rereads && hopper::mma_width(tile) >= kWidthThatFillsABox) return kBoxK;
   const int stages = kFewestStages + (rereads ? 1 : 0);
   const int ring_bytes =
       gpu.shared_bytes - kControlBytes - (hopper::multipliers(tile) * 2 * kChunkBytes);
@@ -45,8 +45,8 @@ int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
 }
 
 bool takes_double_runs(const Plan& tile, const Shape& shape, const Gpu& gpu) {
-  return tile.swapped && shape.m <= tile.tile_tokens && tile.tile_tokens > kWidestLongStageTile &&
-         hopper::multipliers(tile) == 2 &&
+  const int narrowest = shape.m <= tile.tile_tokens ? 136 : 200;
+  return tile.swapped && tile.tile_tokens >= narrowest && hopper::multipliers(tile) == 2 &&
          with_double_runs(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
@@ -60,7 +60,8 @@ double sm_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   const double one_mma = std::max(width / 2, (kMmaRows + width) / 4);  // arithmetic, or its reads
   const double multiply = std::max(hopper::multipliers(tile) * one_mma, kMmaLatency);
   const double fill = (tile.tile_rows + tile.tile_tokens) * 2 * kMmaK / kFillBytesPerClock;
-  const double not_hidden = (0.2 * std::min(multiply, fill)) + (0.05 * fill);
+  const double not_hidden =
+      (0.2 * std::min(multiply, fill)) + (3 * (hopper::multipliers(tile) - 1));
   const double slices = static_cast<double>(waves(tile, shape, gpu) * shape.k) / kMmaK;
   return slices * (std::max(multiply, fill) + not_hidden) / kClocksPerNs *
          (tile.swapped ? 1 : kPlainHandicap);
