@@ -56,6 +56,7 @@ class Multiplier {
       std::conditional_t<kSwapped, SwappedResults<Element, kWidth>, PlainResults<Element, kWidth>>;
   static constexpr int kChores = Results::kChunks + 1;
   static constexpr uint32_t kNoStage = 0;
+  static constexpr int kFirstVoteBarrier = 1 + kMaxMultipliers;  // past those of ChunkWriter
 
   __device__ void multiply(float (&sums)[kSums]) {
     uint32_t unreleased = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
@@ -74,8 +75,8 @@ class Multiplier {
         chore_step += chore_period;
       }
       // With the next stage here, its MMAs queue up behind these. Without, memory sets the pace,
-      // and this stage should be refilled at once.
-      full = ptx::warp_agrees(ring_.is_full());
+      // and this stage should be refilled at once. All four warps must take the same wgmma_wait.
+      full = ptx::warpgroup_agrees(kFirstVoteBarrier + (warp_ / kWarpgroupWarps), ring_.is_full());
       if (!full) {
         ptx::wgmma_wait<0>();
         release(unreleased);

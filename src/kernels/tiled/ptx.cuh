@@ -18,10 +18,6 @@ __device__ inline int warp() {
   return __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpThreads), 0);
 }
 
-__device__ inline bool warp_agrees(bool vote) {
-  return __all_sync(~0U, static_cast<int>(vote)) != 0;
-}
-
 // True for one thread of a converged warp, and always for the same one.
 __device__ inline bool elect_one() {
   uint32_t elected = 0;
@@ -66,6 +62,18 @@ __device__ inline void cluster_wait() {
 
 __device__ inline void sync_warpgroup(int barrier_id) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier_id), "n"(kWarpgroupThreads) : "memory");
+}
+
+// The same, and whether every thread voted true.
+__device__ inline bool warpgroup_agrees(int barrier_id, bool vote) {
+  uint32_t all = 0;
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %3, 0; bar.red.and.pred p, %1, %2, p;"
+      " selp.u32 %0, 1, 0, p; }"
+      : "=r"(all)
+      : "r"(barrier_id), "n"(kWarpgroupThreads), "r"(static_cast<uint32_t>(vote))
+      : "memory");
+  return all != 0;
 }
 
 // Dependent launch. Both do nothing unless the later kernel was launched to overlap the earlier.
