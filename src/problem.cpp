@@ -9,7 +9,6 @@
 namespace solgemm::internal {
 namespace {
 
-constexpr int64_t kElementBytes = 2;
 constexpr int64_t kAlignedElements = 8;
 // More than any machine can address, and small enough that sums of offsets cannot overflow.
 constexpr int64_t kMaxElements = int64_t{1} << 56;

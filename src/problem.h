@@ -6,6 +6,8 @@
 
 namespace solgemm::internal {
 
+inline constexpr int64_t kElementBytes = 2;
+
 // All that a plan may depend on. `n` counts C's columns, so SwiGLU reads 2n weight rows.
 struct Shape {
   int64_t m = 0;

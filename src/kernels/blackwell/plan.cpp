@@ -12,8 +12,6 @@ namespace {
 using blackwell::kMmaRows;
 using blackwell::kPair;
 
-constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
-
 // The cost model's figures. None was measured with this kernel: docs/blackwell.md has the sources.
 constexpr double kClocksPerNs = 1.5;
 constexpr double kFillBytesPerClock = 72;  // from L2 to one SM, while all the others read too
@@ -41,8 +39,7 @@ double modelled_clocks(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const double fill = (plan.tile_rows + stored_tokens) * 2.0 * kMmaK / kFillBytesPerClock;
   const auto k = static_cast<double>(shape.k);
   const double mmas = static_cast<double>(waves(plan, shape, gpu)) * k / kMmaK;
-  const double weight_bytes = (shape.swiglu ? 4 : 2) * static_cast<double>(shape.n) * k;
-  const double dram = weight_bytes / gpu.dram_bytes_per_ns * kClocksPerNs;
+  const double dram = weight_bytes(shape) / gpu.dram_bytes_per_ns * kClocksPerNs;
   return std::max(dram, mmas * std::max(mma, fill)) + (kExposedFill * mmas * fill) +
          (plan.cluster == kPair ? kPairStartClocks : 0);
 }
@@ -52,20 +49,12 @@ Plan with_ring(Plan plan, int stage_k, const Shape& shape, const Gpu& gpu) {
   return completed(plan, blackwell::tile_demand(plan), shape, gpu);
 }
 
-// DRAM likes long runs along a row, so weights that are read once get the widest stages that still
-// make a ring and pad K little. Weights that mostly come from L2 want more of the ring in flight.
 Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
-  const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
-  plan.stage_k = kMaxStageK;
-  while (plan.stage_k > kBoxK &&
-         (!suits_k(plan.stage_k, shape) ||
-          most_stages(plan, blackwell::tile_demand(plan), gpu) < fewest_stages)) {
-    plan.stage_k /= 2;
-  }
-  plan = with_ring(plan, plan.stage_k, shape, gpu);
+  const TileDemand demand = blackwell::tile_demand(plan);
+  plan = with_ring(plan, longest_stage_k(plan, demand, shape, gpu), shape, gpu);
   // On Hopper, double runs beat any ring that holds less than four stages of 128.
   if (shape.m > plan.tile_tokens || plan.stages * plan.stage_k >= 4 * 2 * kBoxK) return plan;
-  return with_double_runs(plan, blackwell::tile_demand(plan), shape, gpu).value_or(plan);
+  return with_double_runs(plan, demand, shape, gpu).value_or(plan);
 }
 
 }  // namespace

@@ -13,35 +13,18 @@ namespace {
 using hopper::kMmaRows;
 
 constexpr int kTallest = hopper::kMaxMultipliers * kMmaRows;
-constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 constexpr size_t kCandidateTiles = 4;
-constexpr int kFewestStages = 3;
-
-double weight_bytes(const Shape& shape) {
-  return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
-}
 
 double linear_read_ns(const Shape& shape, const Gpu& gpu) {
   constexpr double kReachableShare = 0.92;
   return weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
 }
 
-// The longest stage that leaves a deep enough ring and pads K little. Weights that are read more
-// than once mostly come from L2, and gain less from long stages than from many.
+// Wide tiles that read their weights more than once gain less from long stages than from many.
 int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   constexpr int kWidthThatFillsABox = 112;  // with enough work to hide a stage's bookkeeping
-  const bool rereads = shape.m > tile.tile_tokens;
-  if (rereads && hopper::mma_width(tile) >= kWidthThatFillsABox) return kBoxK;
-  const int stages = kFewestStages + (rereads ? 1 : 0);
-  const int ring_bytes =
-      gpu.shared_bytes - kControlBytes - (hopper::multipliers(tile) * 2 * kChunkBytes);
-  int stage_k = kMaxStageK;
-  while (stage_k > kBoxK &&
-         (stages * (tile.tile_rows + tile.tile_tokens) * 2 * stage_k > ring_bytes ||
-          !suits_k(stage_k, shape))) {
-    stage_k /= 2;
-  }
-  return stage_k;
+  if (shape.m > tile.tile_tokens && hopper::mma_width(tile) >= kWidthThatFillsABox) return kBoxK;
+  return longest_stage_k(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
 bool takes_double_runs(const Plan& tile, const Shape& shape, const Gpu& gpu) {

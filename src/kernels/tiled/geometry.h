@@ -20,6 +20,9 @@ inline constexpr int kMmaK = 16;
 inline constexpr int kGroupRows = 8;
 inline constexpr int kGroupBytes = kGroupRows * kLineBytes;
 
+inline constexpr int kVectorElements = 8;
+inline constexpr int kVectorBytes = 16;
+
 inline constexpr int kMaxTileTokens = 256;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup

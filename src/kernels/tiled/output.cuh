@@ -5,9 +5,6 @@
 
 namespace solgemm::internal {
 
-inline constexpr int kVectorElements = 8;
-inline constexpr int kVectorBytes = 16;
-
 // A thread's place in C, and how much of its tile is left from there.
 struct OutputCursor {
   uint16_t* destination = nullptr;

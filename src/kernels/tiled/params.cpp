@@ -9,8 +9,6 @@
 namespace solgemm::internal {
 namespace {
 
-constexpr uint64_t kElementBytes = 2;
-constexpr uint64_t kVectorBytes = 16;
 constexpr uint64_t kTensorMapStrideLimit = uint64_t{1} << 40;
 
 struct Dimension {
@@ -43,7 +41,7 @@ CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dim
 
 // A matrix of one row may have any stride, but a map's must be a multiple of 16 bytes.
 uint64_t row_bytes(const InputMatrix& matrix) {
-  return round_up(matrix.stride * kElementBytes, kVectorBytes);
+  return round_up<uint64_t>(matrix.stride * kElementBytes, kVectorBytes);
 }
 
 CUtensorMap matrix_map(const InputMatrix& matrix, int64_t rows, int64_t k, int box_rows) {

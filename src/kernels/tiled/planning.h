@@ -10,6 +10,11 @@
 namespace solgemm::internal {
 
 inline constexpr int kMaxStageK = 512;
+inline constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
+
+constexpr double weight_bytes(const Shape& shape) {
+  return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
+}
 
 // The narrowest token tile that covers `m` in this many tiles.
 constexpr int fitted_tokens(int64_t m, int64_t token_tiles, int step) {
@@ -32,6 +37,19 @@ constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) 
 // Whether fetching K in runs of this length pads it little.
 constexpr bool suits_k(int run_k, const Shape& shape) {
   return round_up<int64_t>(shape.k, run_k) - shape.k <= shape.k / 8;
+}
+
+// DRAM likes long runs along a row, so this is the longest stage that still makes a ring and pads K
+// little. Weights that are read more than once mostly come from L2, and want a stage more.
+constexpr int longest_stage_k(Plan plan, const TileDemand& demand, const Shape& shape,
+                              const Gpu& gpu) {
+  const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
+  plan.stage_k = kMaxStageK;
+  while (plan.stage_k > kBoxK &&
+         (!suits_k(plan.stage_k, shape) || most_stages(plan, demand, gpu) < fewest_stages)) {
+    plan.stage_k /= 2;
+  }
+  return plan.stage_k;
 }
 
 // The deepest ring that fits. Weights come from DRAM and tokens from L2, so spare room goes to the
