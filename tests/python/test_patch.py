@@ -265,7 +265,7 @@ def test_a_patched_model_compiles_whole(device):
     model, graphs = tiny().to(device), []
     solgemm.patch(model, force=True)
     compiled = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
-    assert_same_logits(compiled, model)
+    assert torch.equal(logits(compiled), logits(model))
     assert "solgemm.swiglu" in graphs[0].code
     assert "solgemm.linear" in graphs[0].code
 
