@@ -262,7 +262,8 @@ def test_a_patched_model_trains(device):
 
 
 def test_a_patched_model_compiles_whole(device):
-    model, graphs = tiny().to(device), []
+    # Under tracing, transformers passes SDPA a mask, and so gets a kernel that rounds differently.
+    model, graphs = tiny(attn_implementation="eager").to(device), []
     solgemm.patch(model, force=True)
     compiled = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
     assert torch.equal(logits(compiled), logits(model))
