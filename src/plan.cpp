@@ -77,6 +77,8 @@ std::string plan_name(const Plan& plan) {
   if (plan.run_stages > 1) name << "r" << plan.run_stages;
   if (plan.token_lag > 0) name << "t" << plan.token_stages();
   name << "-c" << plan.cluster;
+  if (plan.tail_tokens > 0) name << "-tail" << plan.tail_tokens;
+  if (plan.drains) name << "-drain";
   return name.str();
 }
 
@@ -94,9 +96,13 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
        << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
        << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
        << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
-  if (plan.run_stages > 1) {
-    text << "copies   weights " << plan.run_stages << " stages at a time, tokens up to "
-         << plan.token_stages() << " stages ahead\n";
+  if (plan.run_stages > 1 || plan.token_lag > 0) {
+    text << "copies   weights in runs of " << plan.run_stages * plan.stage_k
+         << " of K, tokens up to " << plan.token_stages() << " stages ahead\n";
+  }
+  if (plan.drains) text << "release  each stage is freed before the next is multiplied\n";
+  if (plan.tail_tokens > 0) {
+    text << "tail     the last wave is cut anew, into tiles of " << plan.tail_tokens << " tokens\n";
   }
   if (jobs.along_tokens > 1)
     text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";

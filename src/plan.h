@@ -23,7 +23,9 @@ struct Plan {
   int token_lag = 0;   // tokens are fetched this many stages later, so the ring holds fewer of them
   int cluster = 1;     // CTAs that share the operand on the MMA's N side
   int ctas = 0;
-  int band_tiles = 1;  // token tiles that stay in L2 while the weights pass
+  int band_tiles = 1;   // token tiles that stay in L2 while the weights pass
+  int tail_tokens = 0;  // the last wave is cut into narrower tiles of this many; 0 if it is not
+  bool drains = false;  // Hopper: a stage is freed before the next is started, not after
 
   [[nodiscard]] constexpr int token_stages() const { return stages - token_lag; }
 

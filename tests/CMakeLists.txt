@@ -25,7 +25,7 @@ if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_tests PRIVATE streams_test.cpp)
 endif()
 if(SOLGEMM_WITH_HOPPER)
-  target_sources(solgemm_tests PRIVATE skew_test.cpp skewed_kernels.cu)
+  target_sources(solgemm_tests PRIVATE skew_test.cpp skewed_kernels.cu tail_test.cpp)
   set_source_files_properties(skewed_kernels.cu PROPERTIES COMPILE_OPTIONS
                                                            "${SOLGEMM_HOPPER_GENCODE}")
 endif()

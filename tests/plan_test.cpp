@@ -31,6 +31,17 @@ std::vector<Shape> many_shapes() {
   return shapes;
 }
 
+void expect_runnable_tail(const Plan& plan, const Shape& shape) {
+  EXPECT_TRUE(plan.swapped && plan.tile_tokens >= kNarrowestWithTail && plan.stage_k == kBoxK);
+  EXPECT_TRUE(plan.tail_tokens >= kNarrowestTail && plan.tail_tokens < plan.tile_tokens);
+  EXPECT_EQ(plan.tail_tokens % hopper::kSwappedWidths.step, 0);
+  const Tail tail = tail_of(plan, shape);
+  const auto token_tiles = ceil_div<int64_t>(shape.m - tail.first_token, plan.tail_tokens);
+  EXPECT_LE(tail.jobs_before + (tail.weight_jobs * token_tiles),
+            round_up<int64_t>(job_grid(plan, shape).count(), plan.ctas / plan.cluster))
+      << "the tail adds a wave";
+}
+
 void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   SCOPED_TRACE(plan_name(plan));
   const hopper::Widths widths = plan.swapped ? hopper::kSwappedWidths : hopper::kPlainWidths;
@@ -45,6 +56,7 @@ void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const JobGrid jobs = job_grid(plan, shape);
   EXPECT_LE(plan.ctas / plan.cluster, jobs.count()) << "a cluster has no job";
   EXPECT_TRUE(plan.band_tiles >= 1 && plan.band_tiles <= jobs.along_tokens);
+  if (plan.tail_tokens > 0) expect_runnable_tail(plan, shape);
 }
 
 TEST(HopperPlan, EveryCandidateCanRunAndHasItsOwnName) {
@@ -69,6 +81,13 @@ TEST(HopperPlan, FitsTheTokenTileToM) {
   for (const auto& [m, tokens] :
        {std::pair{1, 8}, {35, 40}, {200, 200}, {972, 248}, {2053, 208}, {2379, 240}, {8192, 256}}) {
     EXPECT_EQ(default_plan(gate_up(m)).tile_tokens, tokens) << "M = " << m;
+  }
+}
+
+// 972 tokens leave 26 weight tiles for the last wave, and 132 SMs can cut each into five.
+TEST(HopperPlan, CutsAPartlyFilledLastWaveFiner) {
+  for (const auto& [m, tail] : {std::pair{390, 0}, {972, 200}, {2053, 0}, {8192, 96}}) {
+    EXPECT_EQ(default_plan(gate_up(m)).tail_tokens, tail) << "M = " << m;
   }
 }
 

@@ -28,9 +28,9 @@ struct Skewed {
     Transport::load_5d(copy, box, row_group);
   }
   __device__ static void load_tokens(const internal::TiledParams& params, const Copy& copy, int k,
-                                     int token) {
+                                     const internal::Tile& tile) {
     dawdle();
-    Transport::load_tokens(params, copy, k, token);
+    Transport::load_tokens(params, copy, k, tile);
   }
 };
 
@@ -47,7 +47,7 @@ const void* skewed_hopper_kernel(const internal::Plan& plan) {
   const int width = internal::hopper::mma_width(plan);
   if (!plan.swapped) return width == 96 ? kernel<96, false>() : nullptr;
   if (width == 40) return kernel<40, true>();
-  return width == 176 ? kernel<176, true>() : nullptr;
+  return width == 200 ? kernel<200, true>() : nullptr;
 }
 
 }  // namespace solgemm::test

@@ -38,12 +38,14 @@ Planner candidates_on(const Gpu& gpu) {
   return [gpu](const Shape& shape) { return blackwell_plans(shape, gpu); };
 }
 
-// Keeps each plan's tile, stages and group, and fits its grid to the shape.
+// Keeps each plan's tile, tail, stages and group, and fits its grid to the shape.
 Planner refitted(const std::vector<Plan>& plans) {
   return [plans](const Shape& shape) {
     std::vector<Plan> fitted = plans;
     for (Plan& plan : fitted) {
+      const int tail_tokens = plan.tail_tokens;
       plan = completed(plan, internal::blackwell::tile_demand(plan), shape, small_b200());
+      plan.tail_tokens = tail_tokens;
     }
     return fitted;
   };
@@ -103,6 +105,19 @@ TEST_F(BlackwellModel, RunsTheDefaultsOnAWholeGrid) {
     const Plan plan = default_blackwell_plan({.m = m, .n = 28672, .k = 4096}, b200());
     const Backend backend = model_backend([&](const Shape&) { return std::vector{plan}; });
     ASSERT_TRUE(is_right(backend, {.m = m, .n = 28672, .k = 128}));
+  }
+}
+
+TEST_F(BlackwellModel, RunsATailInEveryTypeAndEpilogue) {
+  const Plan alone{.kernel = internal::Kernel::kBlackwell,
+                   .tile_rows = 128,
+                   .tile_tokens = 208,
+                   .stage_k = 64,
+                   .tail_tokens = 112};
+  Plan paired = alone;
+  paired.cluster = 2;
+  for (const Case& spec : variants_of({.m = 395, .n = 328, .k = 192})) {
+    ASSERT_TRUE(is_right_under_every_plan(model_backend(refitted({alone, paired})), spec));
   }
 }
 

@@ -38,8 +38,9 @@ bool is_legal(const Plan& plan, const Shape& shape) {
                     plan.ctas / plan.cluster <= job_grid(plan, shape).count();
   const bool rows =
       plan.tile_rows > 0 && plan.tile_rows <= 128 && plan.tile_rows % (shape.swiglu ? 16 : 8) == 0;
-  const bool tensor_memory =
-      plan.tile_tokens > 0 && plan.tile_tokens % 16 == 0 && 2 * plan.tile_tokens <= 512;
+  const bool tensor_memory = plan.tile_tokens > 0 && plan.tile_tokens % 16 == 0 &&
+                             2 * plan.tile_tokens <= 512 && plan.tail_tokens % 16 == 0 &&
+                             plan.tail_tokens < plan.tile_tokens;
   const bool ring = plan.token_stages() >= 3 && plan.stages <= 16 &&
                     plan.stages % plan.run_stages == 0 && shared.total_bytes <= 232448;
   const bool swizzle_aligned = shared.weight_stage_bytes % 1024 == 0 && shared.tokens % 1024 == 0 &&

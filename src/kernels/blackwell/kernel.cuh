@@ -28,9 +28,9 @@ struct PairTransport {
     Isa::pair_load_5d(signalling_even_cta(copy), box, row_group);
   }
 
-  __device__ static void load_tokens(const TiledParams& params, const ptx::TmaCopy& copy, int k,
-                                     int token) {
-    load_2d(copy, k, token + (ptx::cluster_rank() * params.token_share));
+  __device__ static void load_tokens(const TiledParams& /*params*/, const ptx::TmaCopy& copy, int k,
+                                     const Tile& tile) {
+    load_2d(copy, k, tile.token + (ptx::cluster_rank() * (tile.tokens / kPair)));
   }
 
  private:
@@ -45,19 +45,17 @@ template <typename Element, typename Isa>
 class Multiplier {
  public:
   __device__ Multiplier(const TiledParams& params, const Accumulators<Isa>& accumulators)
-      : params_(params),
-        ring_(params),
-        accumulators_(accumulators),
-        instruction_(instruction_descriptor(kIsBf16<Element>, kMmaRows * Isa::kCtas,
-                                            params.schedule.tile_tokens)) {}
+      : params_(params), ring_(params), accumulators_(accumulators) {}
 
   // Returns when both accumulators are free again, after which no CTA signals this one.
   __device__ void run() {
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance(), accumulators_.advance()) {
+      const uint32_t instruction =
+          instruction_descriptor(kIsBf16<Element>, kMmaRows * Isa::kCtas, walk.tokens());
       accumulators_.wait_free();
 #pragma unroll 1
       for (int step = 0; step < params_.steps; ++step, ring_.advance()) {
-        multiply_stage(accumulators_.address(0, 0), step);
+        multiply_stage(accumulators_.address(0, 0), instruction, step);
       }
       accumulators_.commit_full();
     }
@@ -65,7 +63,7 @@ class Multiplier {
   }
 
  private:
-  __device__ void multiply_stage(uint32_t sums, int step) const {
+  __device__ void multiply_stage(uint32_t sums, uint32_t instruction, int step) const {
     uint64_t weights = shared_descriptor(ring_.weights(), params_.weight_group_stride);
     uint64_t tokens = shared_descriptor(ring_.tokens(), kGroupBytes);
     ring_.wait_full();
@@ -75,7 +73,7 @@ class Multiplier {
     do {
 #pragma unroll
       for (int k_bytes = 0; k_bytes < kLineBytes; k_bytes += kMmaK * sizeof(Element)) {
-        Isa::multiply(sums, advanced(weights, k_bytes), advanced(tokens, k_bytes), instruction_,
+        Isa::multiply(sums, advanced(weights, k_bytes), advanced(tokens, k_bytes), instruction,
                       k_bytes > 0 ? 1 : step | box);
       }
       weights = advanced(weights, params_.weight_box_stride);
@@ -87,7 +85,6 @@ class Multiplier {
   const TiledParams& params_;
   Ring ring_;
   Accumulators<Isa> accumulators_;
-  uint32_t instruction_;
 };
 
 // One storing warp's share of every tile: the 32 weight rows whose lanes it may read, by its
@@ -99,9 +96,8 @@ class Storer {
       : params_(params),
         accumulators_(accumulators),
         first_row_(warp % kWarpgroupWarps * kWarpThreads),
-        writer_(params, warp, first_row_),
-        first_token_(first_token_of(params, warp / kWarpgroupWarps)),
-        end_token_(first_token_of(params, (warp / kWarpgroupWarps) + 1)) {}
+        warpgroup_(warp / kWarpgroupWarps),
+        writer_(params, warp, first_row_) {}
 
   __device__ void run() {
     Accumulators<Isa> unused = accumulators_;
@@ -111,7 +107,9 @@ class Storer {
       const Tile tile = walk.tile();
       const RowBias bias[kPatches] = {load_row_bias<Element>(params_.output, tile, patch_row(0)),
                                       load_row_bias<Element>(params_.output, tile, patch_row(1))};
-      writer_.begin({tile.column, tile.token + first_token_}, 0);
+      first_token_ = first_token_of(tile, warpgroup_);
+      end_token_ = first_token_of(tile, warpgroup_ + 1);
+      writer_.begin({tile.column, tile.token + first_token_, end_token_ - first_token_}, 0);
       accumulators_.wait_full();
       __syncwarp();
       if (params_.output.swiglu) {
@@ -129,8 +127,8 @@ class Storer {
   static constexpr int kPatchSums = kPatchRows * kPatchTokens / kWarpThreads;
   static_assert(Writer::kTokens == kPatchTokens && kTokenStep % kPatchTokens == 0);
 
-  __device__ static int first_token_of(const TiledParams& params, int warpgroup) {
-    const int chunks = params.schedule.tile_tokens / kPatchTokens;
+  __device__ static int first_token_of(const Tile& tile, int warpgroup) {
+    const int chunks = tile.tokens / kPatchTokens;
     return chunks * warpgroup / kStoringWarpgroups * kPatchTokens;
   }
 
@@ -172,9 +170,10 @@ class Storer {
   const TiledParams& params_;
   Accumulators<Isa> accumulators_;
   int first_row_;
+  int warpgroup_;
   Writer writer_;
-  int first_token_;
-  int end_token_;
+  int first_token_ = 0;
+  int end_token_ = 0;
 };
 
 // Every thread of the CTA, or of the pair, passes this twice: after set-up and before the end.

@@ -38,7 +38,7 @@ double modelled_clocks(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const double mma = std::max(plan.tile_tokens / 2.0, (kMmaRows + stored_tokens) / 4.0);
   const double fill = (plan.tile_rows + stored_tokens) * 2.0 * kMmaK / kFillBytesPerClock;
   const auto k = static_cast<double>(shape.k);
-  const double mmas = static_cast<double>(waves(plan, shape, gpu)) * k / kMmaK;
+  const double mmas = timed_waves(plan, blackwell::kTokenStep, shape, gpu) * k / kMmaK;
   const double dram = weight_bytes(shape) / gpu.dram_bytes_per_ns * kClocksPerNs;
   return std::max(dram, mmas * std::max(mma, fill)) + (kExposedFill * mmas * fill) +
          (plan.cluster == kPair ? kPairStartClocks : 0);
@@ -69,7 +69,7 @@ Plan default_blackwell_plan(const Shape& shape, const Gpu& gpu) {
       fastest_clocks = clocks;
     }
   });
-  return with_default_ring(fastest, shape, gpu);
+  return with_tail(with_default_ring(fastest, shape, gpu), blackwell::kTokenStep, shape, gpu);
 }
 
 std::vector<Plan> blackwell_plans(const Shape& shape, const Gpu& gpu) {
@@ -77,7 +77,9 @@ std::vector<Plan> blackwell_plans(const Shape& shape, const Gpu& gpu) {
   const auto add_rings = [&](const Plan& tile) {
     for (int stage_k = kMaxStageK; stage_k >= kBoxK; stage_k /= 2) {
       const Plan plan = with_ring(tile, stage_k, shape, gpu);
-      if (plan.stages >= 3) add_new(plans, plan);
+      if (plan.stages < 3) continue;
+      add_new(plans, plan);
+      add_new(plans, with_tail(plan, blackwell::kTokenStep, shape, gpu));
     }
   };
   for_each_tile(shape, gpu, [&](Plan tile) {

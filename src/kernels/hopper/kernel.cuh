@@ -3,10 +3,10 @@
 
 #include <type_traits>
 
+#include "kernels/hopper/mma_stream.cuh"
 #include "kernels/hopper/results.cuh"
 #include "kernels/hopper/transport.cuh"
 #include "kernels/hopper/wgmma.cuh"
-#include "kernels/tiled/descriptor.h"
 #include "kernels/tiled/prefetch.cuh"
 
 namespace solgemm::internal::hopper {
@@ -28,11 +28,11 @@ class Multiplier {
   __device__ Multiplier(const TiledParams& params, int warp)
       : params_(params),
         warp_(warp),
-        ring_(params),
+        mmas_(params, warp / kWarpgroupWarps),
         walk_(params.schedule),
         results_(params, warp) {}
 
-  __device__ void run() {
+  __device__ __forceinline__ void run() {
     ptx::wait_for_previous_kernel();
     for (; !walk_.done(); walk_.advance()) {
       float sums[kSums];
@@ -55,70 +55,19 @@ class Multiplier {
   using Results =
       std::conditional_t<kSwapped, SwappedResults<Element, kWidth>, PlainResults<Element, kWidth>>;
   static constexpr int kChores = Results::kChunks + 1;
-  static constexpr uint32_t kNoStage = 0;
-  static constexpr int kFirstVoteBarrier = 1 + kMaxMultipliers;  // past those of ChunkWriter
 
-  __device__ void multiply(float (&sums)[kSums]) {
-    uint32_t unreleased = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
-    bool full = false;
+  __device__ __forceinline__ void multiply(float (&sums)[kSums]) {
     const int chore_period = params_.steps / kChores;
-    int chore_step = warp_ / kWarpgroupWarps * chore_period / 2;
-    int step = 0;
+    int chore_step = 1 + (warp_ / kWarpgroupWarps * chore_period / 2);
 #pragma unroll 1
     do {
-      if (!full) ring_.wait_full();
-      multiply_stage(sums, step, unreleased);
-      unreleased = ring_.empty_barrier();
-      ring_.advance();
-      if (step >= chore_step && next_chore_ < kChores) {
-        do_chore();
-        chore_step += chore_period;
-      }
-      // With the next stage here, its MMAs queue up behind these. Without, memory sets the pace,
-      // and this stage should be refilled at once. All four warps must take the same wgmma_wait.
-      full = ptx::warpgroup_agrees(kFirstVoteBarrier + (warp_ / kWarpgroupWarps), ring_.is_full());
-      if (!full) {
-        ptx::wgmma_wait<0>();
-        release(unreleased);
-      }
-    } while (++step < params_.steps);
-    ptx::wgmma_wait<0>();
-    release(unreleased);
-#pragma unroll
-    for (float& sum : sums) ptx::pin(sum);
-  }
-
-  __device__ void multiply_stage(float (&sums)[kSums], int step, uint32_t& unreleased) const {
-    constexpr int kMmaGroups = kMmaRows / kGroupRows;
-    const int group_stride = params_.weight_group_stride;
-    const int first_group = warp_ / kWarpgroupWarps * kMmaGroups;
-    uint32_t weights = ring_.weights() + (kSwapped ? first_group * group_stride : 0);
-    uint32_t tokens = ring_.tokens() + (kSwapped ? 0 : first_group * kGroupBytes);
-    int box = 0;
-#pragma unroll 1
-    do {
-      ptx::wgmma_fence();
-#pragma unroll
-      for (int slice = 0; slice < kBoxK / kMmaK; ++slice) {
-        const uint64_t weight_operand = operand_descriptor(weights, group_stride, slice);
-        const uint64_t token_operand = operand_descriptor(tokens, kGroupBytes, slice);
-        ptx::wgmma<Element>(sums, kSwapped ? weight_operand : token_operand,
-                            kSwapped ? token_operand : weight_operand, slice > 0 ? 1 : step | box);
-      }
-      ptx::wgmma_commit();
-      ptx::wgmma_wait<1>();
-      release(unreleased);
-      weights += params_.weight_box_stride;
-      tokens += params_.shared.token_box_bytes;
-    } while (++box < params_.stage_boxes);
-  }
-
-  // Each multiplying warp of the cluster arrives on every CTA's empty barrier.
-  __device__ void release(uint32_t& empty_barrier) const {
-    if (empty_barrier != kNoStage && ptx::lane() < params_.schedule.cluster) {
-      ptx::arrive_in_cta(empty_barrier, ptx::lane());
-    }
-    empty_barrier = kNoStage;
+      const bool has_chore = next_chore_ < kChores;
+      const int end = has_chore ? min(chore_step, params_.steps) : params_.steps;
+      mmas_.multiply_until(sums, end, walk_.in_tail());
+      if (has_chore) do_chore();
+      chore_step += chore_period;
+    } while (mmas_.step() < params_.steps);
+    mmas_.finish_tile(sums);
   }
 
   __device__ void do_chore() {
@@ -132,7 +81,7 @@ class Multiplier {
 
   const TiledParams& params_;
   int warp_;
-  Ring ring_;
+  MmaStream<Element, kWidth, kSwapped> mmas_;
   TileWalk walk_;
   Results results_;
   int next_chore_ = Results::kChunks;  // the first tile has none before it

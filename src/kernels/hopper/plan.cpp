@@ -13,6 +13,7 @@ namespace {
 using hopper::kMmaRows;
 
 constexpr int kTallest = hopper::kMaxMultipliers * kMmaRows;
+constexpr int kTokenStep = hopper::kSwappedWidths.step;
 constexpr size_t kCandidateTiles = 4;
 
 double linear_read_ns(const Shape& shape, const Gpu& gpu) {
@@ -45,7 +46,8 @@ double sm_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   const double fill = (tile.tile_rows + tile.tile_tokens) * 2 * kMmaK / kFillBytesPerClock;
   const double not_hidden =
       (0.2 * std::min(multiply, fill)) + (3 * (hopper::multipliers(tile) - 1));
-  const double slices = static_cast<double>(waves(tile, shape, gpu) * shape.k) / kMmaK;
+  const double slices =
+      timed_waves(tile, kTokenStep, shape, gpu) * static_cast<double>(shape.k) / kMmaK;
   return slices * (std::max(multiply, fill) + not_hidden) / kClocksPerNs *
          (tile.swapped ? 1 : kPlainHandicap);
 }
@@ -75,7 +77,7 @@ Plan swapped_tile(const Shape& shape, const Gpu& gpu, int rows, int64_t token_ti
   constexpr double kClearlySlower = 1.25;
   Plan tile{.kernel = Kernel::kHopper,
             .tile_rows = rows,
-            .tile_tokens = fitted_tokens(shape.m, token_tiles, hopper::kSwappedWidths.step)};
+            .tile_tokens = fitted_tokens(shape.m, token_tiles, kTokenStep)};
   // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
   const bool heavy = rows == kTallest && tile.tile_tokens > kWidestLightTile &&
                      sm_ns(tile, shape, gpu) > kClearlySlower * linear_read_ns(shape, gpu);
@@ -142,14 +144,32 @@ Plan with_ring(Plan tile, int stage_k, int cluster, const Shape& shape, const Gp
   return completed(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
+// A shallow ring that waits for DRAM wants each stage back at once. That leaves a gap between a
+// warpgroup's stages, which only a second warpgroup can fill.
+bool gains_by_draining(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  constexpr int kShallowRing = 4;
+  constexpr double kAboutAsLong = 1.1;
+  return plan.token_stages() <= kShallowRing && hopper::multipliers(plan) == 2 &&
+         plan.tail_tokens == 0 &&
+         sm_ns(plan, shape, gpu) < kAboutAsLong * dram_ns(plan, shape, gpu);
+}
+
+Plan with_tail_and_draining(Plan plan, const Shape& shape, const Gpu& gpu) {
+  plan = with_tail(plan, kTokenStep, shape, gpu);
+  plan.drains = gains_by_draining(plan, shape, gpu);
+  return plan;
+}
+
 }  // namespace
 
 Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
   const Plan tile = best_tile(shape, gpu);
-  const Plan plan =
+  Plan plan =
       with_ring(tile, best_stage_k(tile, shape, gpu), best_cluster(tile, shape, gpu), shape, gpu);
-  if (!takes_double_runs(tile, shape, gpu)) return plan;
-  return with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
+  if (takes_double_runs(tile, shape, gpu)) {
+    plan = with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
+  }
+  return with_tail_and_draining(plan, shape, gpu);
 }
 
 std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
@@ -159,15 +179,21 @@ std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
   tiles.resize(std::min(tiles.size(), kCandidateTiles));
   if (shape.m > kTallest) add_new(tiles, plain_tile(shape, gpu));
 
-  std::vector<Plan> plans{default_hopper_plan(shape, gpu)};
+  const Plan chosen = default_hopper_plan(shape, gpu);
+  Plan contrary = with_schedule(chosen, shape, gpu);  // with no tail, or else the other draining
+  contrary.drains = chosen.tail_tokens == 0 && !chosen.drains;
+  std::vector<Plan> plans{chosen, contrary};
+  const auto add = [&](const Plan& plan) {
+    add_new(plans, with_tail_and_draining(plan, shape, gpu));
+  };
   for (const Plan& tile : tiles) {
     const int longest = best_stage_k(tile, shape, gpu);
     for (int cluster = 1; cluster <= (can_pair(tile, shape, gpu) ? 2 : 1); ++cluster) {
       const Plan plan = with_ring(tile, longest, cluster, shape, gpu);
-      add_new(plans, plan);
-      if (longest > kBoxK) add_new(plans, with_ring(tile, longest / 2, cluster, shape, gpu));
+      add(plan);
+      if (longest > kBoxK) add(with_ring(tile, longest / 2, cluster, shape, gpu));
       if (longest > 2 * kBoxK) continue;
-      add_new(plans, with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan));
+      add(with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan));
     }
   }
   return plans;

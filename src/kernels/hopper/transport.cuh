@@ -26,8 +26,8 @@ struct SharedWeightsTransport : MulticastTransport {
   }
 
   __device__ static void load_tokens(const TiledParams& /*params*/, const ptx::TmaCopy& copy, int k,
-                                     int token) {
-    ptx::tma_load_2d(copy, k, token);
+                                     const Tile& tile) {
+    ptx::tma_load_2d(copy, k, tile.token);
   }
 };
 

@@ -24,6 +24,9 @@ inline constexpr int kVectorElements = 8;
 inline constexpr int kVectorBytes = 16;
 
 inline constexpr int kMaxTileTokens = 256;
+// Swapped tiles of the first width or more may end in a tail of tiles as narrow as the second.
+inline constexpr int kNarrowestWithTail = 200;
+inline constexpr int kNarrowestTail = 96;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup
 inline constexpr int kBarrierBytes = 8;
@@ -111,6 +114,30 @@ struct JobGrid {
 constexpr JobGrid job_grid(const Plan& plan, const Shape& shape) {
   return {ceil_div<int64_t>(shape.n, job_columns(plan, shape)),
           ceil_div<int64_t>(shape.m, job_tokens(plan))};
+}
+
+// The corner of C that a partly filled last wave reaches into: the last weights of the last band.
+// Cut into narrower tiles, it gives more clusters a share and ends sooner.
+struct Tail {
+  int64_t jobs_before;
+  int64_t first_weight_job;
+  int64_t weight_jobs;
+  int64_t first_token;
+  int64_t most_token_tiles;  // into which it can be cut without another wave
+};
+
+constexpr Tail tail_of(const Plan& plan, const Shape& shape) {
+  const JobGrid jobs = job_grid(plan, shape);
+  const int64_t clusters = plan.ctas / plan.cluster;
+  const int64_t band_tiles = ((jobs.along_tokens - 1) % plan.band_tiles) + 1;
+  const int64_t last_wave = ((jobs.count() - 1) % clusters) + 1;
+  const int64_t weight_jobs = std::min(ceil_div(last_wave, band_tiles), jobs.along_weights);
+  const int64_t jobs_before = jobs.count() - (weight_jobs * band_tiles);
+  return {.jobs_before = jobs_before,
+          .first_weight_job = jobs.along_weights - weight_jobs,
+          .weight_jobs = weight_jobs,
+          .first_token = (jobs.along_tokens - band_tiles) * plan.tile_tokens,
+          .most_token_tiles = (round_up(jobs.count(), clusters) - jobs_before) / weight_jobs};
 }
 
 }  // namespace solgemm::internal

@@ -12,7 +12,7 @@ inline constexpr int kLoadingWarps = 3;
 // The role that fills the ring. A Transport says how copies travel and whom they signal:
 //   expect(barrier, bytes)                   announces the bytes that one CTA's stage holds
 //   load_2d(copy, k, row), load_5d(copy, box, row_group)     fetch this CTA's share of the weights
-//   load_tokens(params, copy, k, token)      fetches this CTA's share of a box of the token tile
+//   load_tokens(params, copy, k, tile)       fetches this CTA's share of a box of the token tile
 template <typename Transport>
 class Loader {
  public:
@@ -36,6 +36,8 @@ class Loader {
     const uint32_t share_offset = ptx::cluster_rank() * params_.weight_rank_bytes;
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
       const int column = walk.tile().column + (ptx::cluster_rank() * params_.weight_rank_columns);
+      const uint32_t token_bytes =
+          walk.in_tail() ? params_.tail_stage_bytes : params_.shared.token_stage_bytes;
 #pragma unroll 1
       for (int box = 0; box < params_.boxes; box += params_.run_boxes) {
         // The run's first stage waits for all of its weights.
@@ -46,7 +48,7 @@ class Loader {
 #pragma unroll 1
         do {
           ring_.wait_empty();
-          Transport::expect(ring_.full_barrier(), weight_bytes + params_.shared.token_stage_bytes);
+          Transport::expect(ring_.full_barrier(), weight_bytes + token_bytes);
           weight_bytes = 0;
           ring_.advance();
         } while (++stage < params_.run_stages);
@@ -65,7 +67,8 @@ class Loader {
     for (int stage = params_.token_stages; stage < params_.stages; ++stage) replaced.advance();
     ptx::wait_for_previous_kernel();
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
-      const int token = walk.tile().token;
+      const Tile tile = walk.tile();
+      const CUtensorMap* map = walk.in_tail() ? &params_.tail_tokens : &params_.tokens;
 #pragma unroll 1
       for (int box = 0; box < params_.boxes; box += params_.stage_boxes, ring_.advance()) {
         replaced.wait_empty();
@@ -74,9 +77,8 @@ class Loader {
 #pragma unroll 1
         do {
           const uint32_t destination = ring_.tokens() + (own * params_.shared.token_box_bytes);
-          Transport::load_tokens(params_,
-                                 {&params_.tokens, destination, ring_.full_barrier(), policy},
-                                 (box + own) * kBoxK, token);
+          Transport::load_tokens(params_, {map, destination, ring_.full_barrier(), policy},
+                                 (box + own) * kBoxK, tile);
           own += kLoadingWarps - 1;
         } while (own < params_.stage_boxes);
       }
@@ -128,14 +130,14 @@ struct MulticastTransport {
   }
 
   __device__ static void load_tokens(const TiledParams& params, ptx::TmaCopy copy, int k,
-                                     int token) {
+                                     const Tile& tile) {
     if (params.schedule.cluster == 1) {
-      ptx::tma_load_2d(copy, k, token);
+      ptx::tma_load_2d(copy, k, tile.token);
       return;
     }
-    const int share_start = ptx::cluster_rank() * params.token_share;
+    const int share_start = ptx::cluster_rank() * (tile.tokens / 2);  // a cluster is a pair
     copy.destination += share_start * kLineBytes;
-    ptx::tma_multicast_2d(copy, k, token + share_start);
+    ptx::tma_multicast_2d(copy, k, tile.token + share_start);
   }
 };
 

@@ -16,7 +16,7 @@ __device__ inline OutputCursor cursor_at(const TiledParams& params, const Tile& 
                                          int column) {
   const Output& output = params.output;
   return {output.data + (token * output.stride) + column,
-          min(output.rows, tile.token + params.schedule.tile_tokens) - token,
+          min(output.rows, tile.token + tile.tokens) - token,
           min(output.columns, tile.column + params.schedule.tile_columns) - column};
 }
 

@@ -83,6 +83,17 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
   params.weight_group_stride = kGroupBytes;
 }
 
+void add_tail(const Shape& shape, const Plan& plan, Schedule& schedule) {
+  const Tail tail = tail_of(plan, shape);
+  const auto token_jobs = ceil_div<int64_t>(shape.m - tail.first_token, plan.tail_tokens);
+  schedule.jobs = static_cast<uint32_t>(tail.jobs_before + (tail.weight_jobs * token_jobs));
+  schedule.tail_start = static_cast<uint32_t>(tail.jobs_before);
+  schedule.tail_first_weight_job = static_cast<uint32_t>(tail.first_weight_job);
+  schedule.tail_token_jobs = static_cast<uint32_t>(token_jobs);
+  schedule.tail_first_token = static_cast<int>(tail.first_token);
+  schedule.tail_tokens = plan.tail_tokens;
+}
+
 Schedule make_schedule(const Shape& shape, const Plan& plan) {
   const JobGrid jobs = job_grid(plan, shape);
   return {.tile_columns = tile_columns(plan, shape),
@@ -96,7 +107,8 @@ Schedule make_schedule(const Shape& shape, const Plan& plan) {
           .jobs = static_cast<uint32_t>(jobs.count()),
           .token_jobs = static_cast<uint32_t>(jobs.along_tokens),
           .band_tiles = static_cast<uint32_t>(plan.band_tiles),
-          .band_jobs = static_cast<uint32_t>(plan.band_tiles * jobs.along_weights)};
+          .band_jobs = static_cast<uint32_t>(plan.band_tiles * jobs.along_weights),
+          .tail_start = static_cast<uint32_t>(jobs.count())};
 }
 
 Output make_output(const Problem& problem) {
@@ -137,6 +149,7 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
       round_up(static_cast<int>(ceil_div<int64_t>(shape.k, plan.stage_k)), plan.run_stages);
   params.boxes = params.steps * params.stage_boxes;
   params.weights_streamed = params.schedule.band_tiles == params.schedule.token_jobs;
+  params.drains = plan.drains;
   params.first_lines = make_first_lines(problem, plan);
   const int weight_sharers = plan.swapped ? 1 : plan.cluster;
   params.weight_share_columns = params.schedule.tile_columns / weight_sharers;
@@ -148,8 +161,14 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
     params.weight_rank_bytes =
         plan.tile_rows / weight_sharers / kGroupRows * params.weight_group_stride;
   }
-  params.token_share = plan.tile_tokens / (plan.swapped ? plan.cluster : 1);
-  params.tokens = matrix_map(problem.tokens, shape.m, shape.k, params.token_share);
+  const int token_sharers = plan.swapped ? plan.cluster : 1;
+  params.tokens = matrix_map(problem.tokens, shape.m, shape.k, plan.tile_tokens / token_sharers);
+  if (plan.tail_tokens > 0) {
+    add_tail(shape, plan, params.schedule);
+    params.tail_tokens =
+        matrix_map(problem.tokens, shape.m, shape.k, plan.tail_tokens / token_sharers);
+    params.tail_stage_bytes = params.shared.token_stage_bytes / plan.tile_tokens * plan.tail_tokens;
+  }
   return params;
 }
 

@@ -29,6 +29,11 @@ struct Schedule {
   uint32_t token_jobs;
   uint32_t band_tiles;  // jobs along M that meet every weight before the next ones start
   uint32_t band_jobs;
+  uint32_t tail_start;  // the first job of narrower tiles; `jobs` if there is none
+  uint32_t tail_first_weight_job = 0;
+  uint32_t tail_token_jobs = 0;
+  int tail_first_token = 0;
+  int tail_tokens = 0;
 };
 
 struct Output {
@@ -54,6 +59,7 @@ struct TiledParams {
   CUtensorMap weights;
   CUtensorMap up_weights;  // for WeightCopy::kByGroup alone
   CUtensorMap tokens;
+  CUtensorMap tail_tokens;
   Schedule schedule;
   SharedLayout shared;
   Output output;
@@ -65,8 +71,8 @@ struct TiledParams {
   int run_boxes;
   int steps;                 // stages that one tile takes along K
   int boxes;                 // along K
-  int token_share;           // rows of the token tile that one CTA fetches
-  int weight_share_columns;  // likewise, as columns of C
+  int tail_stage_bytes;      // of tokens
+  int weight_share_columns;  // what one CTA fetches of a tile's weights, as columns of C
   int weight_rank_columns;   // from one CTA's share to the next; 0 if weights are not shared
   int weight_rank_bytes;
   int weight_box_stride;
@@ -74,6 +80,7 @@ struct TiledParams {
   int weight_stage_overlap;  // the stages of a run interleave if one copy fetches them
   WeightCopy weight_copy;
   bool weights_streamed;  // one band: all who read a weight do so at about the same time
+  bool drains;
 };
 
 TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand);

@@ -84,9 +84,8 @@ constexpr std::optional<Plan> with_double_runs(Plan plan, const TileDemand& dema
   return plan;
 }
 
-// Fills in what follows from the tile, stage_k, run_stages and the cluster. Under 2 stages, it
-// cannot run.
-constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape, const Gpu& gpu) {
+// Fills in the grid and the order of tiles, which follow from the tile and the cluster.
+constexpr Plan with_schedule(Plan plan, const Shape& shape, const Gpu& gpu) {
   // What L2 keeps of A while the weights and C pass through it.
   constexpr int64_t kBandBytes = int64_t{20} << 20;
   constexpr int64_t kFewestBandTiles = 8;
@@ -95,7 +94,39 @@ constexpr Plan completed(Plan plan, const TileDemand& demand, const Shape& shape
   const int64_t bands = ceil_div(jobs.along_tokens, std::max(band_tiles, kFewestBandTiles));
   plan.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
   plan.ctas = static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster;
-  return with_deepest_ring(plan, demand, gpu);
+  plan.tail_tokens = 0;
+  return plan;
+}
+
+// Fills in what follows from the tile, stage_k, run_stages and the cluster. Under 2 stages, it
+// cannot run.
+constexpr Plan completed(const Plan& plan, const TileDemand& demand, const Shape& shape,
+                         const Gpu& gpu) {
+  return with_deepest_ring(with_schedule(plan, shape, gpu), demand, gpu);
+}
+
+// The plan with its last wave cut into narrower tiles, of a multiple of `step` tokens. It is
+// unchanged if that gains nothing, as it is with few token tiles, where DRAM has its say.
+constexpr Plan with_tail(const Plan& plan, int step, const Shape& shape, const Gpu& gpu) {
+  constexpr int64_t kFewestTokenTiles = 4;
+  if (!plan.swapped || plan.tile_tokens < kNarrowestWithTail ||
+      shape.m <= (kFewestTokenTiles - 1) * plan.tile_tokens || waves(plan, shape, gpu) == 1) {
+    return plan;
+  }
+  Plan cut = with_schedule(plan, shape, gpu);
+  cut.ctas = gpu.sm_count / plan.cluster * plan.cluster;
+  const Tail tail = tail_of(cut, shape);
+  const int fitted = fitted_tokens(shape.m - tail.first_token, tail.most_token_tiles, step);
+  cut.tail_tokens = std::max(kNarrowestTail, fitted);
+  return cut.tail_tokens < plan.tile_tokens ? cut : plan;
+}
+
+// The busiest cluster's time, in whole tiles, with the tail that the tile would get.
+constexpr double timed_waves(const Plan& tile, int step, const Shape& shape, const Gpu& gpu) {
+  constexpr double kShareSaved = 0.6;  // of the tokens that a tail's tile lacks, on an H100
+  const int tail_tokens = with_tail(tile, step, shape, gpu).tail_tokens;
+  const double lacking = tail_tokens > 0 ? 1 - (1.0 * tail_tokens / tile.tile_tokens) : 0;
+  return static_cast<double>(waves(tile, shape, gpu)) - (kShareSaved * lacking);
 }
 
 inline void add_new(std::vector<Plan>& plans, const Plan& plan) {

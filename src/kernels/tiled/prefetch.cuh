@@ -21,7 +21,7 @@ __device__ inline void prefetch_first_lines(const TiledParams& params, int threa
   const int columns = min(params.schedule.tile_columns, params.output.columns - tile.column);
   prefetch(first.weights, tile.column, columns, first.lines_log2);
   if (params.output.swiglu) prefetch(first.up_weights, tile.column, columns, first.lines_log2);
-  const int tokens = min(params.schedule.tile_tokens, params.output.rows - tile.token);
+  const int tokens = min(tile.tokens, params.output.rows - tile.token);
   prefetch(first.tokens, tile.token, tokens, 0);
 }
 

@@ -64,18 +64,6 @@ __device__ inline void sync_warpgroup(int barrier_id) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier_id), "n"(kWarpgroupThreads) : "memory");
 }
 
-// The same, and whether every thread voted true.
-__device__ inline bool warpgroup_agrees(int barrier_id, bool vote) {
-  uint32_t all = 0;
-  asm volatile(
-      "{ .reg .pred p; setp.ne.u32 p, %3, 0; bar.red.and.pred p, %1, %2, p;"
-      " selp.u32 %0, 1, 0, p; }"
-      : "=r"(all)
-      : "r"(barrier_id), "n"(kWarpgroupThreads), "r"(static_cast<uint32_t>(vote))
-      : "memory");
-  return all != 0;
-}
-
 // Dependent launch. Both do nothing unless the later kernel was launched to overlap the earlier.
 
 __device__ inline void let_next_kernel_start() {
@@ -114,18 +102,6 @@ __device__ inline void wait_barrier(uint32_t barrier, uint32_t parity) {
       "@!over bra RETRY; }" ::"r"(barrier),
       "r"(parity)
       : "memory");
-}
-
-// Whether wait_barrier would return at once.
-__device__ inline bool test_barrier(uint32_t barrier, uint32_t parity) {
-  uint32_t over = 0;
-  asm volatile(
-      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
-      " selp.u32 %0, 1, 0, p; }"
-      : "=r"(over)
-      : "r"(barrier), "r"(parity)
-      : "memory");
-  return over != 0;
 }
 
 // L2

@@ -44,10 +44,6 @@ class Ring {
   // Passes at once on the first lap.
   __device__ void wait_empty() const { ptx::wait_barrier(empty_barrier(), lap_parity_ ^ 1U); }
 
-  [[nodiscard]] __device__ bool is_full() const {
-    return ptx::test_barrier(full_barrier(), lap_parity_);
-  }
-
   __device__ void advance() {
     const bool wraps = stage_ + 1 == params_.stages;
     const int hop = wraps ? -stage_ : 1;

@@ -9,6 +9,7 @@ namespace solgemm::internal {
 struct Tile {
   int column;
   int token;
+  int tokens;
 };
 
 // Walks one CTA's tiles; every role of the CTA has its own. Tokens vary fastest within a band, so
@@ -22,20 +23,31 @@ class TileWalk {
 
   __device__ void advance() { job_ += schedule_.clusters; }
 
+  [[nodiscard]] __device__ bool in_tail() const { return job_ >= schedule_.tail_start; }
+
+  [[nodiscard]] __device__ int tokens() const {
+    return in_tail() ? schedule_.tail_tokens : schedule_.tile_tokens;
+  }
+
   [[nodiscard]] __device__ Tile tile() const {
     uint32_t weight_job = job_;
-    uint32_t token_job = 0;
-    if (schedule_.token_jobs > 1) {  // keeps divisions out of a short kernel's start
+    int token = 0;
+    if (in_tail()) {
+      const uint32_t tail_job = job_ - schedule_.tail_start;
+      weight_job = schedule_.tail_first_weight_job + (tail_job / schedule_.tail_token_jobs);
+      token = schedule_.tail_first_token +
+              (static_cast<int>(tail_job % schedule_.tail_token_jobs) * schedule_.tail_tokens);
+    } else if (schedule_.token_jobs > 1) {  // keeps divisions out of a short kernel's start
       const uint32_t band_start = job_ / schedule_.band_jobs * schedule_.band_tiles;
       const uint32_t band_tiles = min(schedule_.band_tiles, schedule_.token_jobs - band_start);
       const uint32_t in_band = job_ % schedule_.band_jobs;
       weight_job = in_band / band_tiles;
-      token_job = band_start + (in_band % band_tiles);
+      token = static_cast<int>(band_start + (in_band % band_tiles)) * schedule_.job_tokens;
     }
     const int rank = ptx::cluster_rank();
     return {
         (static_cast<int>(weight_job) * schedule_.job_columns) + (rank * schedule_.rank_columns),
-        (static_cast<int>(token_job) * schedule_.job_tokens) + (rank * schedule_.rank_tokens)};
+        token + (rank * schedule_.rank_tokens), tokens()};
   }
 
  private:

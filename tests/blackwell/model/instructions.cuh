@@ -201,8 +201,9 @@ struct Tcgen05Model {
       start(copy);
       return;
     }
-    const uint32_t bytes =
-        copy.map == sm.token_map ? sm.shared.token_box_bytes : sm.weight_copy_bytes;
+    uint32_t bytes = sm.weight_copy_bytes;
+    if (copy.map == sm.token_map) bytes = sm.shared.token_box_bytes;
+    if (copy.map == sm.tail_token_map) bytes = sm.tail_box_bytes;
     copy.barrier = relay_barrier(sm, loading_warp());
     ptx::arrive_expecting(copy.barrier, bytes);
     start(copy);

@@ -53,6 +53,8 @@ struct Sm {
   uint32_t shared_start;
   internal::SharedLayout shared;
   const CUtensorMap* token_map;
+  const CUtensorMap* tail_token_map;
+  uint32_t tail_box_bytes;
   uint32_t weight_copy_bytes;
   uint32_t run_stages;
   uint32_t stage_stride;  // of the weights, within a run

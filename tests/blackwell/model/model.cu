@@ -45,6 +45,8 @@ __device__ void power_on(const TiledParams& params, int group) {
   sm.shared_start = internal::shared_base();
   sm.shared = params.shared;
   sm.token_map = &params.tokens;
+  sm.tail_token_map = &params.tail_tokens;
+  sm.tail_box_bytes = params.tail_stage_bytes / params.stage_boxes;
   sm.weight_copy_bytes = weight_copy_bytes(params);
   sm.run_stages = params.run_stages;
   sm.stage_stride = params.stage_boxes * params.weight_box_stride;

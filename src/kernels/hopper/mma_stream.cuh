@@ -1,0 +1,122 @@
+// One warpgroup's MMAs: it takes stages from the ring, multiplies them and hands them back.
+#pragma once
+
+#include "kernels/hopper/tile.h"
+#include "kernels/hopper/wgmma.cuh"
+#include "kernels/tiled/descriptor.h"
+#include "kernels/tiled/ring.cuh"
+
+namespace solgemm::internal::hopper {
+
+// The four warps must run the same wgmma instructions, so no branch here depends on timing. The
+// functions are forced inline because a call would make the compiler serialise the MMAs.
+template <typename Element, int kWidth, bool kSwapped>
+class MmaStream {
+ public:
+  using Sums = float[kWidth / 2];
+
+  __device__ MmaStream(const TiledParams& params, int warpgroup)
+      : params_(params), first_group_(warpgroup * kMmaRows / kGroupRows), ring_(params) {}
+
+  // Stages of this tile that have been started.
+  [[nodiscard]] __device__ int step() const { return step_; }
+
+  // Starts one more stage, and then others until `end`. The last may be left running.
+  __device__ __forceinline__ void multiply_until(Sums& sums, int end, bool in_tail) {
+    if constexpr (kSwapped && kWidth >= kNarrowestWithTail) {
+      if (in_tail) {
+        multiply_tail<kNarrowestTail, kWidth>(sums, end);
+        return;
+      }
+    }
+    multiply_stages<kWidth>(sums, end);
+  }
+
+  __device__ __forceinline__ void finish_tile(Sums& sums) {
+    drain();
+    step_ = 0;
+#pragma unroll
+    for (float& sum : sums) ptx::pin(sum);
+  }
+
+ private:
+  static constexpr uint32_t kNoStage = 0;
+
+  // An MMA's width is part of the instruction, so this bisects [kFrom, kTo) for the tail's.
+  template <int kFrom, int kTo>
+  __device__ __forceinline__ void multiply_tail(Sums& sums, int end) {
+    constexpr int kMiddle = kFrom + ((kTo - kFrom) / 2 / kSwappedWidths.step * kSwappedWidths.step);
+    if constexpr (kMiddle == kFrom) {
+      multiply_stages<kFrom>(sums, end);
+    } else if (params_.schedule.tail_tokens < kMiddle) {
+      multiply_tail<kFrom, kMiddle>(sums, end);
+    } else {
+      multiply_tail<kMiddle, kTo>(sums, end);
+    }
+  }
+
+  // Narrow tiles feel every instruction of this loop.
+  template <int kUsedWidth>
+  __device__ __forceinline__ void multiply_stages(Sums& sums, int end) {
+    const uint32_t weight_offset = kSwapped ? first_group_ * params_.weight_group_stride : 0;
+    const uint32_t token_offset = kSwapped ? 0 : first_group_ * kGroupBytes;
+#pragma unroll 1
+    do {
+      uint32_t weights = ring_.weights() + weight_offset;
+      uint32_t tokens = ring_.tokens() + token_offset;
+      const uint32_t empty_barrier = ring_.empty_barrier();
+      ring_.wait_full();
+      multiply_box<kUsedWidth>(sums, weights, tokens, step_);
+      ring_.advance();
+      ptx::wgmma_wait<1>();
+      release();
+      unreleased_ = empty_barrier;
+      if constexpr (kUsedWidth == kWidth) {  // a plan with a tail has stages of one box
+#pragma unroll 1
+        for (int box = 1; box < params_.stage_boxes; ++box) {
+          weights += params_.weight_box_stride;
+          tokens += params_.shared.token_box_bytes;
+          multiply_box<kUsedWidth>(sums, weights, tokens, 1);
+        }
+        if (params_.drains) drain();
+      }
+    } while (++step_ < end);
+  }
+
+  template <int kUsedWidth>
+  __device__ __forceinline__ void multiply_box(Sums& sums, uint32_t weights, uint32_t tokens,
+                                               int accumulate) const {
+    auto& used = reinterpret_cast<float (&)[kUsedWidth / 2]>(sums);
+    const int group_stride = params_.weight_group_stride;
+    ptx::wgmma_fence();
+#pragma unroll
+    for (int slice = 0; slice < kBoxK / kMmaK; ++slice) {
+      const uint64_t weight_operand = operand_descriptor(weights, group_stride, slice);
+      const uint64_t token_operand = operand_descriptor(tokens, kGroupBytes, slice);
+      ptx::wgmma<Element>(used, kSwapped ? weight_operand : token_operand,
+                          kSwapped ? token_operand : weight_operand, slice > 0 ? 1 : accumulate);
+    }
+    ptx::wgmma_commit();
+  }
+
+  __device__ __forceinline__ void drain() {
+    ptx::wgmma_wait<0>();
+    release();
+  }
+
+  // Each multiplying warp of the cluster arrives on every CTA's empty barrier.
+  __device__ void release() {
+    if (unreleased_ != kNoStage && ptx::lane() < params_.schedule.cluster) {
+      ptx::arrive_in_cta(unreleased_, ptx::lane());
+    }
+    unreleased_ = kNoStage;
+  }
+
+  const TiledParams& params_;
+  int first_group_;  // of the rows on the MMA's M side
+  Ring ring_;
+  int step_ = 0;
+  uint32_t unreleased_ = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
+};
+
+}  // namespace solgemm::internal::hopper

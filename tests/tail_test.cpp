@@ -1,0 +1,59 @@
+// Every width of a tail has MMA instructions of its own in each kernel that can end in one.
+#include "hand_made_plans.h"
+#include "kernels/hopper/launch.h"
+#include "support/checks.h"
+
+namespace solgemm::test {
+namespace {
+
+using internal::Plan;
+
+Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
+  return {.kernel = internal::Kernel::kHopper,
+          .tile_rows = 128,
+          .tile_tokens = tile_tokens,
+          .stage_k = 64,
+          .stages = 3,
+          .cluster = cluster,
+          .ctas = 4,
+          .band_tiles = band_tiles,
+          .tail_tokens = tail_tokens};
+}
+
+testing::AssertionResult are_right(const std::vector<Plan>& plans, const Case& spec) {
+  return is_right_under_every_plan(backend_of(plans, internal::launch_hopper), spec);
+}
+
+using Tail = HopperTest;
+
+TEST_F(Tail, EveryWidthInEveryTypeAndEpilogue) {
+  constexpr int kStep = internal::hopper::kSwappedWidths.step;
+  std::vector<Plan> plans;
+  for (int tile = internal::kNarrowestWithTail; tile <= internal::kMaxTileTokens; tile += kStep) {
+    for (int tail = internal::kNarrowestTail; tail < tile; tail += kStep) {
+      plans.push_back(tailed(tile, tail, 1 + ((tile + tail) / kStep % 2), 2));
+    }
+  }
+  for (const Case& spec : variants_of({.m = 395, .n = 328, .k = 328})) {
+    EXPECT_TRUE(are_right(plans, spec));
+  }
+}
+
+TEST_F(Tail, LiesInTheLastOfSeveralBands) {
+  for (const int band_tiles : {1, 2, 3, 5}) {
+    for (const int64_t n : {100, 648}) {
+      EXPECT_TRUE(are_right({tailed(208, 96, 1, band_tiles), tailed(208, 152, 2, band_tiles)},
+                            {.m = 1001, .n = n, .k = 192}));
+    }
+  }
+}
+
+using SanitizeTail = HopperTest;
+
+TEST_F(SanitizeTail, AloneAndInAPair) {
+  EXPECT_TRUE(are_right({tailed(200, 96, 1, 2), tailed(200, 136, 2, 2)},
+                        {.m = 395, .n = 328, .k = 328, .outer_guards = false}));
+}
+
+}  // namespace
+}  // namespace solgemm::test
