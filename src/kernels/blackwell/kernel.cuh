@@ -177,22 +177,15 @@ class Storer {
 };
 
 // Every thread of the CTA, or of the pair, passes this twice: after set-up and before the end.
-template <typename Isa, typename Work>
-__device__ void sync_group(const Work& meanwhile) {
-  __syncwarp();
-  if constexpr (Isa::kCtas == kPair) ptx::cluster_arrive_relaxed();
-  meanwhile();
+template <typename Isa>
+__device__ void sync_group() {
   __syncwarp();
   if constexpr (Isa::kCtas == kPair) {
+    ptx::cluster_arrive_relaxed();
     ptx::cluster_wait();
   } else {
     __barrier_sync_count(kCtaBarrier, kThreads);
   }
-}
-
-template <typename Isa>
-__device__ void sync_group() {
-  sync_group<Isa>([] {});
 }
 
 // `warp` counts those that load.
@@ -200,12 +193,7 @@ template <typename Isa>
 __device__ void run_loading_warp(const TiledParams& params, int warp) {
   static_assert(kStoringWarps + kLoadingWarps == kMultiplyingWarp);
   using Transport = std::conditional_t<Isa::kCtas == kPair, PairTransport<Isa>, MulticastTransport>;
-  if (warp == 0) {
-    ptx::prefetch_tensor_map(&params.weights);
-    ptx::prefetch_tensor_map(&params.tokens);
-    Ring::init_barriers(params, 1);  // one commit empties a stage
-    ptx::fence_barrier_init();
-  }
+  prepare_loading(params, warp, kLoadingWarps, 1);  // one commit empties a stage
   sync_group<Isa>();
   if (ptx::elect_one()) Loader<Transport>(params).run(warp);
   sync_group<Isa>();
@@ -228,14 +216,14 @@ __device__ void run_multiplying_warp(const TiledParams& params) {
 
 template <typename Element, typename Isa>
 __device__ void run_storing_warp(const TiledParams& params, int warp) {
-  sync_group<Isa>(
-      [&] { prefetch_first_lines(params, static_cast<int>(threadIdx.x), kStoringThreads); });
+  sync_group<Isa>();
   Storer<Element, Isa>(params, Accumulators<Isa>(params, false), warp).run();
   sync_group<Isa>();
 }
 
 template <typename Element, typename Isa>
 __device__ void run_role(const TiledParams& params) {
+  prefetch_first_lines(params.first_lines);
   const int warp = ptx::warp();
   if (warp < kStoringWarps) {
     run_storing_warp<Element, Isa>(params, warp);

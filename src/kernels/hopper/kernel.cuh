@@ -91,23 +91,16 @@ template <typename Element, int kWidth, bool kSwapped, typename Transport = Tran
 __global__ void __launch_bounds__(kMaxThreads, 1)
     gemm_kernel(const __grid_constant__ TiledParams params) {
   using Role = Multiplier<Element, kWidth, kSwapped>;
+  prefetch_first_lines(params.first_lines);
   const int warp = ptx::warp();
   const int multiplying_threads = static_cast<int>(blockDim.x) - kWarpgroupThreads;
   const bool loads = warp < kWarpgroupWarps;
-  if (warp == 0) {
-    ptx::prefetch_tensor_map(&params.weights);
-    ptx::prefetch_tensor_map(&params.tokens);
-    Ring::init_barriers(params, multiplying_threads / kWarpThreads * params.schedule.cluster);
-    ptx::fence_barrier_init();
-    __syncwarp();
+  if (loads) {
+    const int readers = multiplying_threads / kWarpThreads * params.schedule.cluster;
+    prepare_loading(params, warp, kWarpgroupWarps, readers);
   }
   // Outside the roles' branches: with no cluster this is a __syncthreads.
   ptx::cluster_arrive_relaxed();
-  if (!loads) {
-    prefetch_first_lines(params, static_cast<int>(threadIdx.x) - kWarpgroupThreads,
-                         multiplying_threads);
-    __syncwarp();
-  }
   ptx::cluster_wait();
   if (loads) {
     if constexpr (Role::kNeedsMoreRegisters) ptx::shrink_registers<kLoaderRegisters>();

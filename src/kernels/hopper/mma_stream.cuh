@@ -65,6 +65,8 @@ class MmaStream {
       uint32_t weights = ring_.weights() + weight_offset;
       uint32_t tokens = ring_.tokens() + token_offset;
       const uint32_t empty_barrier = ring_.empty_barrier();
+      // Here and not at the loop's end, so that the caller's chores run under the MMAs.
+      if (kUsedWidth == kWidth && params_.drains) drain();
       ring_.wait_full();
       multiply_box<kUsedWidth>(sums, weights, tokens, step_);
       ring_.advance();
@@ -78,7 +80,6 @@ class MmaStream {
           tokens += params_.shared.token_box_bytes;
           multiply_box<kUsedWidth>(sums, weights, tokens, 1);
         }
-        if (params_.drains) drain();
       }
     } while (++step_ < end);
   }

@@ -9,6 +9,20 @@ namespace solgemm::internal {
 // one warp fetches the weights and the others take turns at the boxes of tokens.
 inline constexpr int kLoadingWarps = 3;
 
+// By each of `warps` warps, so that the first copy starts soon. A cluster barrier must follow.
+__device__ inline void prepare_loading(const TiledParams& params, int warp, int warps,
+                                       int readers) {
+  if (ptx::elect_one()) {
+    if (warp < 2) ptx::prefetch_tensor_map(warp == 0 ? &params.weights : &params.tokens);
+#pragma unroll 1
+    for (int stage = warp; stage < params.stages; stage += warps) {
+      Ring::init_barriers(params, stage, readers);
+    }
+    ptx::fence_barrier_init();
+  }
+  __syncwarp();
+}
+
 // The role that fills the ring. A Transport says how copies travel and whom they signal:
 //   expect(barrier, bytes)                   announces the bytes that one CTA's stage holds
 //   load_2d(copy, k, row), load_5d(copy, box, row_group)     fetch this CTA's share of the weights

@@ -124,12 +124,19 @@ Output make_output(const Problem& problem) {
 }
 
 // Enough to keep DRAM busy until the first copy starts, and never past the end of a row.
-FirstLines make_first_lines(const Problem& problem, const Plan& plan) {
-  constexpr int kLinesPerCta = 256;
-  const int64_t lines =
-      std::clamp<int64_t>(problem.shape.k / kBoxK, 1, kLinesPerCta / plan.tile_rows);
-  return {problem.weights, problem.up_weights, problem.tokens,
-          static_cast<int>(std::bit_width(static_cast<uint64_t>(lines))) - 1};
+FirstLines make_first_lines(const Problem& problem, const Plan& plan, const Schedule& schedule) {
+  const Shape& shape = problem.shape;
+  const int64_t weight_jobs = ceil_div(schedule.clusters, schedule.band_tiles);
+  const int64_t columns = std::min(shape.n, weight_jobs * schedule.job_columns);
+  const int64_t tokens = std::min(shape.m, int64_t{schedule.band_tiles} * schedule.job_tokens);
+  const int64_t up_columns = shape.swiglu ? columns : 0;
+  const int64_t affordable =
+      int64_t{kWarpgroupThreads} * plan.ctas / std::max(columns + up_columns, tokens);
+  const int64_t lines = std::max<int64_t>(1, std::min(shape.k / kBoxK, affordable));
+  return {static_cast<int>(std::bit_width(static_cast<uint64_t>(lines))) - 1,
+          {{problem.weights, static_cast<uint32_t>(columns)},
+           {problem.up_weights, static_cast<uint32_t>(up_columns)},
+           {problem.tokens, static_cast<uint32_t>(tokens)}}};
 }
 
 }  // namespace
@@ -150,7 +157,7 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
   params.boxes = params.steps * params.stage_boxes;
   params.weights_streamed = params.schedule.band_tiles == params.schedule.token_jobs;
   params.drains = plan.drains;
-  params.first_lines = make_first_lines(problem, plan);
+  params.first_lines = make_first_lines(problem, plan, params.schedule);
   const int weight_sharers = plan.swapped ? 1 : plan.cluster;
   params.weight_share_columns = params.schedule.tile_columns / weight_sharers;
   describe_weights(problem, plan, params);

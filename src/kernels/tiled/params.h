@@ -47,23 +47,22 @@ struct Output {
   bool up_first;  // in each 16 weight rows of a tile, the 8 up rows precede the 8 gate rows
 };
 
-// Where the inputs lie, for prefetching the start of a tile without a tensor map.
+struct FirstRows {
+  InputMatrix matrix;
+  uint32_t count;
+};
+
+// What the first wave reads first, for prefetching without a tensor map.
 struct FirstLines {
-  InputMatrix weights;
-  InputMatrix up_weights;
-  InputMatrix tokens;
-  int lines_log2;  // of each weight row
+  int lines_log2;         // of each row
+  FirstRows matrices[3];  // weights, up weights and tokens
 };
 
 struct TiledParams {
-  CUtensorMap weights;
-  CUtensorMap up_weights;  // for WeightCopy::kByGroup alone
-  CUtensorMap tokens;
-  CUtensorMap tail_tokens;
+  FirstLines first_lines;
   Schedule schedule;
   SharedLayout shared;
   Output output;
-  FirstLines first_lines;
   int stages;
   int run_stages;
   int token_stages;
@@ -81,6 +80,10 @@ struct TiledParams {
   WeightCopy weight_copy;
   bool weights_streamed;  // one band: all who read a weight do so at about the same time
   bool drains;
+  CUtensorMap weights;
+  CUtensorMap up_weights;  // for WeightCopy::kByGroup alone
+  CUtensorMap tokens;
+  CUtensorMap tail_tokens;
 };
 
 TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand);

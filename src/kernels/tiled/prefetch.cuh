@@ -1,28 +1,25 @@
 #pragma once
 
-#include "kernels/tiled/schedule.cuh"
+#include "kernels/tiled/params.h"
+#include "kernels/tiled/ptx.cuh"
 
 namespace solgemm::internal {
 
-// TMA must fetch a tensor map before it can fetch anything else. Idle threads put DRAM to work
-// meanwhile on the lines that the first stage needs. L2 is coherent, so this is safe even while the
-// kernel before is writing them.
-__device__ inline void prefetch_first_lines(const TiledParams& params, int thread, int threads) {
-  const Tile tile = TileWalk(params.schedule).tile();
-  const FirstLines& first = params.first_lines;
-  const auto prefetch = [&](const InputMatrix& matrix, int first_row, int rows, int lines_log2) {
-#pragma unroll 1
-    for (int i = thread; i < rows << lines_log2; i += threads) {
-      const int line = i & ((1 << lines_log2) - 1);
-      ptx::prefetch_line(static_cast<const uint16_t*>(matrix.data) +
-                         ((first_row + (i >> lines_log2)) * matrix.stride) + (line * kBoxK));
+// A kernel needs about a microsecond to start its first copy. So its first instructions put DRAM to
+// work on the lines that the first wave begins with, one to each thread of the second warpgroup,
+// which never loads. L2 is coherent, so this is safe even while the kernel before is writing them.
+__device__ inline void prefetch_first_lines(const FirstLines& first) {
+  if (threadIdx.x / kWarpgroupThreads != 1) return;
+  const uint32_t thread = (blockIdx.x * kWarpgroupThreads) + (threadIdx.x % kWarpgroupThreads);
+  const uint32_t row = thread >> first.lines_log2;
+  const uint32_t k = (thread - (row << first.lines_log2)) * kBoxK;
+#pragma unroll
+  for (const FirstRows& rows : first.matrices) {
+    if (row < rows.count) {
+      ptx::prefetch_line(static_cast<const uint16_t*>(rows.matrix.data) +
+                         (row * rows.matrix.stride) + k);
     }
-  };
-  const int columns = min(params.schedule.tile_columns, params.output.columns - tile.column);
-  prefetch(first.weights, tile.column, columns, first.lines_log2);
-  if (params.output.swiglu) prefetch(first.up_weights, tile.column, columns, first.lines_log2);
-  const int tokens = min(tile.tokens, params.output.rows - tile.token);
-  prefetch(first.tokens, tile.token, tokens, 0);
+  }
 }
 
 }  // namespace solgemm::internal

@@ -21,11 +21,11 @@ class Ring {
         tokens_(shared_base() + params.shared.tokens),
         full_barrier_(shared_base() + params.shared.barriers) {}
 
-  // By one whole warp. A fence and a cluster barrier must follow.
-  __device__ static void init_barriers(const TiledParams& params, int readers) {
-    static_assert(2 * kMaxStages == kWarpThreads);
-    ptx::init_barrier(shared_base() + params.shared.barriers + (ptx::lane() * kBarrierBytes),
-                      ptx::lane() < kMaxStages ? 1 : readers);
+  // By one thread. The hardware sets up a warp's barriers one at a time, whichever lanes ask.
+  __device__ static void init_barriers(const TiledParams& params, int stage, int readers) {
+    const uint32_t full = shared_base() + params.shared.barriers + (stage * kBarrierBytes);
+    ptx::init_barrier(full, 1);
+    ptx::init_barrier(full + (kMaxStages * kBarrierBytes), readers);
   }
 
   [[nodiscard]] __device__ uint32_t weights() const {
