@@ -52,7 +52,7 @@ Plan with_ring(Plan plan, int stage_k, const Shape& shape, const Gpu& gpu) {
 Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
   const TileDemand demand = blackwell::tile_demand(plan);
   plan = with_ring(plan, longest_stage_k(plan, demand, shape, gpu), shape, gpu);
-  // On Hopper, double runs beat any ring that holds less than four stages of 128.
+  // Three stages of 128 hold no more than double runs do, and are freed in coarser steps.
   if (shape.m > plan.tile_tokens || plan.stages * plan.stage_k >= 4 * 2 * kBoxK) return plan;
   return with_double_runs(plan, demand, shape, gpu).value_or(plan);
 }

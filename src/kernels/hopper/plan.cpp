@@ -31,6 +31,7 @@ int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
 bool takes_double_runs(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   const int narrowest = shape.m <= tile.tile_tokens ? 136 : 200;
   return tile.swapped && tile.tile_tokens >= narrowest && hopper::multipliers(tile) == 2 &&
+         best_stage_k(tile, shape, gpu) == kBoxK &&
          with_double_runs(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
@@ -145,11 +146,11 @@ Plan with_ring(Plan tile, int stage_k, int cluster, const Shape& shape, const Gp
 }
 
 // A shallow ring that waits for DRAM wants each stage back at once. That leaves a gap between a
-// warpgroup's stages, which only a second warpgroup can fill.
+// warpgroup's stages, which costs less if a second warpgroup fills it.
 bool gains_by_draining(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  constexpr int kShallowRing = 4;
   constexpr double kAboutAsLong = 1.1;
-  return plan.token_stages() <= kShallowRing && hopper::multipliers(plan) == 2 &&
+  const int shallow_ring = hopper::multipliers(plan) == 2 ? 5 : 3;
+  return plan.token_stages() <= shallow_ring && plan.stage_k < kMaxStageK &&
          plan.tail_tokens == 0 &&
          sm_ns(plan, shape, gpu) < kAboutAsLong * dram_ns(plan, shape, gpu);
 }
