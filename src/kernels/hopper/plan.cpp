@@ -158,6 +158,8 @@ bool gains_by_draining(const Plan& plan, const Shape& shape, const Gpu& gpu) {
 Plan with_tail_and_draining(Plan plan, const Shape& shape, const Gpu& gpu) {
   plan = with_tail(plan, kTokenStep, shape, gpu);
   plan.drains = gains_by_draining(plan, shape, gpu);
+  // While DRAM sets the pace, a fifth stage of tokens measures slower.
+  if (plan.drains && plan.run_stages > 1) plan.token_lag = plan.stages - kFewestTokenStages;
   return plan;
 }
 

@@ -19,7 +19,8 @@ struct Dimension {
 
 // Elements outside the extents arrive as zeros.
 template <size_t kRank>
-CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dimensions) {
+CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dimensions,
+                       CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_NONE) {
   std::array<cuuint64_t, kRank> extents{};
   std::array<cuuint64_t, kRank> strides{};
   std::array<cuuint32_t, kRank> box{};
@@ -34,7 +35,7 @@ CUtensorMap encode_map(const void* data, const std::array<Dimension, kRank>& dim
   CUtensorMap map;
   encode(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, cuuint32_t{kRank}, const_cast<void*>(data),
          extents.data(), &strides[1], box.data(), element_steps.data(),
-         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_NONE,
+         CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B, promotion,
          CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return map;
 }
@@ -62,6 +63,7 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
   if (one_map_spans && shape.n % kGroupRows == 0 && shape.k % kBoxK == 0) {
     const int halves = shape.swiglu ? 2 : 1;
     const uint64_t group_bytes = kGroupRows * row_bytes(gate);
+    const bool dram_wants_longer_runs = plan.drains && params.run_boxes == 1;
     params.output.up_first = up_address < gate_address;
     params.weights = encode_map<5>(
         params.output.up_first ? up.data : gate.data,
@@ -69,7 +71,9 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
           {kGroupRows, row_bytes(gate), kGroupRows},
           {shape.k / kBoxK, kLineBytes, params.run_boxes},
           {halves, shape.swiglu ? distance : group_bytes, halves},
-          {shape.n / kGroupRows, group_bytes, params.weight_share_columns / kGroupRows}}});
+          {shape.n / kGroupRows, group_bytes, params.weight_share_columns / kGroupRows}}},
+        dram_wants_longer_runs ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                               : CU_TENSOR_MAP_L2_PROMOTION_NONE);
     params.weight_copy = WeightCopy::kWholeRun;
     params.weight_box_stride = kGroupBytes;
     params.weight_group_stride = params.run_boxes * kGroupBytes;
@@ -132,7 +136,9 @@ FirstLines make_first_lines(const Problem& problem, const Plan& plan, const Sche
   const int64_t up_columns = shape.swiglu ? columns : 0;
   const int64_t affordable =
       int64_t{kWarpgroupThreads} * plan.ctas / std::max(columns + up_columns, tokens);
-  const int64_t lines = std::max<int64_t>(1, std::min(shape.k / kBoxK, affordable));
+  const int64_t fewest = schedule.token_jobs == 1 ? 2 : 1;  // a stream of weights wants longer runs
+  const int64_t lines =
+      std::max<int64_t>(1, std::min(shape.k / kBoxK, std::max(affordable, fewest)));
   return {static_cast<int>(std::bit_width(static_cast<uint64_t>(lines))) - 1,
           {{problem.weights, static_cast<uint32_t>(columns)},
            {problem.up_weights, static_cast<uint32_t>(up_columns)},

@@ -10,6 +10,7 @@
 namespace solgemm::internal {
 
 inline constexpr int kMaxStageK = 512;
+inline constexpr int kFewestTokenStages = 4;  // of one box, that hide L2's latency
 inline constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 
 constexpr double weight_bytes(const Shape& shape) {
@@ -73,10 +74,9 @@ constexpr Plan with_deepest_ring(Plan plan, const TileDemand& demand, const Gpu&
 }
 
 // For wide token tiles, which leave no room for long stages: stages of one box, whose weights come
-// two stages at a time. Nothing, if that leaves too few stages of tokens to hide L2's latency.
+// two stages at a time. Nothing, if that leaves too few stages of tokens.
 constexpr std::optional<Plan> with_double_runs(Plan plan, const TileDemand& demand,
                                                const Shape& shape, const Gpu& gpu) {
-  constexpr int kFewestTokenStages = 4;
   plan.stage_k = kBoxK;
   plan.run_stages = 2;
   plan = with_deepest_ring(plan, demand, gpu);
