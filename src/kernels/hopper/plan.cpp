@@ -28,10 +28,11 @@ int best_stage_k(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   return longest_stage_k(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
-bool takes_double_runs(const Plan& tile, const Shape& shape, const Gpu& gpu) {
-  const int narrowest = shape.m <= tile.tile_tokens ? 136 : 200;
-  return tile.swapped && tile.tile_tokens >= narrowest && hopper::multipliers(tile) == 2 &&
-         best_stage_k(tile, shape, gpu) == kBoxK &&
+// `stage_k` is the tile's best. Tiles that share their weights gain only if they are wide.
+bool takes_double_runs(const Plan& tile, int stage_k, const Shape& shape, const Gpu& gpu) {
+  constexpr int kWideTile = 200;
+  return stage_k == kBoxK && tile.swapped && hopper::multipliers(tile) == 2 &&
+         (shape.m <= tile.tile_tokens || tile.tile_tokens >= kWideTile) &&
          with_double_runs(tile, hopper::tile_demand(tile), shape, gpu);
 }
 
@@ -60,8 +61,8 @@ double dram_ns(const Plan& tile, const Shape& shape, const Gpu& gpu) {
   if (shape.m > tile.tile_tokens) {
     waste += 0.12;
   } else {
-    const int boxes =
-        takes_double_runs(tile, shape, gpu) ? 2 : best_stage_k(tile, shape, gpu) / kBoxK;
+    const int stage_k = best_stage_k(tile, shape, gpu);
+    const int boxes = takes_double_runs(tile, stage_k, shape, gpu) ? 2 : stage_k / kBoxK;
     waste += 0.04 / (boxes * boxes);
   }
   return (1 + waste) * linear_read_ns(shape, gpu);
@@ -169,7 +170,7 @@ Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
   const Plan tile = best_tile(shape, gpu);
   Plan plan =
       with_ring(tile, best_stage_k(tile, shape, gpu), best_cluster(tile, shape, gpu), shape, gpu);
-  if (takes_double_runs(tile, shape, gpu)) {
+  if (takes_double_runs(tile, plan.stage_k, shape, gpu)) {
     plan = with_double_runs(plan, hopper::tile_demand(plan), shape, gpu).value_or(plan);
   }
   return with_tail_and_draining(plan, shape, gpu);
