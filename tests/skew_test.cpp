@@ -1,9 +1,9 @@
 // Barrier phases must hold however the loaders of a cluster drift apart.
 #include <tuple>
 
-#include "hand_made_plans.h"
 #include "kernels/hopper/tile.h"
 #include "kernels/tiled/launch.h"
+#include "plan_backend.h"
 #include "skewed_kernels.h"
 #include "support/checks.h"
 
@@ -32,16 +32,16 @@ std::vector<Plan> skewed_plans() {
   return plans;
 }
 
-void launch_skewed(const internal::Problem& problem, const Plan& plan, const internal::Gpu& gpu) {
+void launch_skewed(const internal::Problem& problem, const Plan& plan) {
   internal::launch_tiled({skewed_hopper_kernel(plan), internal::hopper::threads(plan),
                           internal::hopper::tile_demand(plan)},
-                         problem, plan, gpu);
+                         problem, plan, internal::current_gpu());
 }
 
 using Skew = HopperTest;
 
 TEST_F(Skew, LoadsDelayedAtRandom) {
-  const Backend skewed = backend_of(skewed_plans(), launch_skewed);
+  const Backend skewed = backend_of(always(skewed_plans()), launch_skewed);
   for (const int64_t k : {704, 712}) {  // whole runs in one copy, and box by box
     for (const Epilogue epilogue : {Epilogue::kLinear, Epilogue::kSwiglu}) {
       EXPECT_TRUE(is_right_under_every_plan(

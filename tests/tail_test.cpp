@@ -1,6 +1,6 @@
 // Every width of a tail has MMA instructions of its own in each kernel that can end in one.
-#include "hand_made_plans.h"
 #include "kernels/hopper/launch.h"
+#include "plan_backend.h"
 #include "support/checks.h"
 
 namespace solgemm::test {
@@ -21,7 +21,10 @@ Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
 }
 
 testing::AssertionResult are_right(const std::vector<Plan>& plans, const Case& spec) {
-  return is_right_under_every_plan(backend_of(plans, internal::launch_hopper), spec);
+  const auto launch = [](const internal::Problem& problem, const Plan& plan) {
+    launch_hopper(problem, plan, internal::current_gpu());
+  };
+  return is_right_under_every_plan(backend_of(always(plans), launch), spec);
 }
 
 using Tail = HopperTest;

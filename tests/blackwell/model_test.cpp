@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <functional>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -14,6 +12,7 @@
 #include "kernels/blackwell/plan.h"
 #include "kernels/blackwell/tile.h"
 #include "kernels/tiled/planning.h"
+#include "plan_backend.h"
 #include "support/checks.h"
 
 namespace solgemm::test {
@@ -25,7 +24,6 @@ using internal::Shape;
 using model::Misuse;
 using model::Sabotage;
 using model::Step;
-using Planner = std::function<std::vector<Plan>(const Shape&)>;
 
 // So few SMs that a small problem gives each of them several tiles.
 Gpu small_b200() {
@@ -53,27 +51,13 @@ Planner refitted(const std::vector<Plan>& plans) {
 
 // A misuse is thrown, as a refusal would be.
 Backend model_backend(const Planner& planner, const Sabotage& sabotage = {}) {
-  const auto names = [planner](const solgemm_args& args) {
-    std::vector<std::string> all;
-    for (const Plan& plan : planner(internal::checked_problem(args).shape)) {
-      all.push_back(plan_name(plan));
-    }
-    return all;
-  };
-  const auto run = [planner, sabotage](const solgemm_args& args) {
-    const internal::Problem problem = internal::checked_problem(args);
-    const std::vector<Plan> plans = planner(problem.shape);
-    const auto named = [&](const Plan& plan) {
-      return args.plan == nullptr || plan_name(plan) == args.plan;
-    };
-    const Plan& plan = plans.at(std::ranges::find_if(plans, named) - plans.begin());
+  return backend_of(planner, [sabotage](const internal::Problem& problem, const Plan& plan) {
     std::string report;
     for (const Misuse misuse : model::run(problem, plan, sabotage)) {
       report += std::string(describe(misuse)) + "; ";
     }
     if (!report.empty()) throw std::runtime_error(report + plan_name(plan));
-  };
-  return {.name = "model", .memory = Memory(SOLGEMM_CUDA), .plans = names, .run = run};
+  });
 }
 
 class BlackwellModel : public testing::Test {
@@ -103,7 +87,7 @@ TEST_F(BlackwellModel, RunsEveryPlanOfTheSuite) {
 TEST_F(BlackwellModel, RunsTheDefaultsOnAWholeGrid) {
   for (const int64_t m : {1, 70, 256}) {
     const Plan plan = default_blackwell_plan({.m = m, .n = 28672, .k = 4096}, b200());
-    const Backend backend = model_backend([&](const Shape&) { return std::vector{plan}; });
+    const Backend backend = model_backend(always({plan}));
     ASSERT_TRUE(is_right(backend, {.m = m, .n = 28672, .k = 128}));
   }
 }
