@@ -31,10 +31,18 @@ set_target_properties(
 if(SKBUILD)
   install(TARGETS solgemm_torch LIBRARY DESTINATION solgemm)
 else()
-  file(GLOB package_files CONFIGURE_DEPENDS solgemm/*.py solgemm/py.typed)
-  add_custom_target(
-    solgemm_package
-    COMMAND ${CMAKE_COMMAND} -E make_directory ${package_dir}
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${package_files} ${package_dir})
+  file(
+    GLOB_RECURSE package_files CONFIGURE_DEPENDS
+    RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/solgemm
+    solgemm/*.py solgemm/py.typed)
+  foreach(file IN LISTS package_files)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/solgemm/${file})
+    add_custom_command(
+      OUTPUT ${package_dir}/${file}
+      COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package_dir}/${file}
+      DEPENDS ${source})
+  endforeach()
+  list(TRANSFORM package_files PREPEND ${package_dir}/)
+  add_custom_target(solgemm_package DEPENDS ${package_files})
   add_dependencies(solgemm_torch solgemm_package)
 endif()
