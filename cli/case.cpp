@@ -17,7 +17,7 @@ internal::Shape Case::shape() const {
           .n = columns(),
           .k = k,
           .dtype = dtype,
-          .swiglu = epilogue == Epilogue::kSwiglu,
+          .epilogue = {.gate = epilogue == Epilogue::kSwiglu ? SOLGEMM_SWIGLU : SOLGEMM_LINEAR},
           .inputs_aligned = k % 8 == 0};
 }
 

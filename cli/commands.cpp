@@ -13,7 +13,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "output_file.h"
-#include "plan.h"
+#include "planner.h"
 #include "record.h"
 #include "report.h"
 

@@ -8,7 +8,7 @@ target_compile_definitions(
             $<$<BOOL:${SOLGEMM_WITH_BLACKWELL}>:SOLGEMM_WITH_BLACKWELL>)
 
 set(dependencies Threads::Threads)
-add_library(solgemm_objects OBJECT api.cpp gpu.cpp plan.cpp problem.cpp cpu/gemm.cpp
+add_library(solgemm_objects OBJECT api.cpp gpu.cpp planner.cpp problem.cpp cpu/gemm.cpp
                                    kernels/portable/plan.cpp)
 if(SOLGEMM_WITH_CUDA)
   list(APPEND dependencies CUDA::cudart_static)

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <exception>
 #include <new>
 #include <string>
@@ -10,7 +12,7 @@
 #include "cpu/gemm.h"
 #include "cuda_backend.h"
 #include "error.h"
-#include "plan.h"
+#include "planner.h"
 #include "problem.h"
 #include "solgemm/solgemm.h"
 
@@ -43,22 +45,26 @@ solgemm_status status_of(const Action& action) noexcept {
   }
 }
 
-// The caller's struct as this release knows it. One from a later release is accepted while the
-// fields that we do not know are zero, their default.
-const solgemm_args& known_args(const solgemm_args* args) {
+// The caller's struct as this release knows it. The fields that an earlier release lacked get their
+// default, zero. One from a later release is accepted while those that we do not know are zero.
+solgemm_args known_args(const solgemm_args* args) {
+  constexpr size_t kFirstSize = offsetof(solgemm_args, plan) + sizeof(args->plan);
   constexpr size_t kAbsurdSize = 4096;
   if (args == nullptr) throw Failure(SOLGEMM_INVALID_ARGUMENT, "args is null");
-  if (args->struct_size < sizeof(solgemm_args) || args->struct_size > kAbsurdSize) {
+  if (args->struct_size < kFirstSize || args->struct_size > kAbsurdSize) {
     throw Failure(SOLGEMM_INVALID_ARGUMENT, "struct_size is " + std::to_string(args->struct_size) +
                                                 "; set it to sizeof(solgemm_args)");
   }
   const auto* bytes = reinterpret_cast<const unsigned char*>(args);
-  if (std::any_of(bytes + sizeof(solgemm_args), bytes + args->struct_size,
+  const size_t known_size = std::min(args->struct_size, sizeof(solgemm_args));
+  if (std::any_of(bytes + known_size, bytes + args->struct_size,
                   [](unsigned char byte) { return byte != 0; })) {
     throw Failure(SOLGEMM_UNSUPPORTED,
                   "struct_size covers a field that is set, and that this release does not have");
   }
-  return *args;
+  solgemm_args known{};
+  std::memcpy(&known, args, known_size);
+  return known;
 }
 
 void check_cpu_plan(const solgemm_args& args) {

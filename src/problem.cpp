@@ -135,7 +135,6 @@ Problem checked_problem(const solgemm_args& args) {
   }
 
   Problem problem;
-  problem.bias = args.bias;
   problem.output = args.c;
   problem.output_stride = c.stride;
   problem.stream = args.stream;
@@ -148,13 +147,14 @@ Problem checked_problem(const solgemm_args& args) {
     problem.up_weights = {.data = static_cast<const uint16_t*>(b.data) + args.n * b.stride,
                           .stride = b.stride};
   }
-  problem.shape = {.m = args.m,
-                   .n = args.n,
-                   .k = args.k,
-                   .dtype = static_cast<solgemm_dtype>(args.dtype),
-                   .swiglu = swiglu,
-                   .inputs_aligned = aligned(problem.tokens) && aligned(problem.weights) &&
-                                     aligned(problem.up_weights)};
+  problem.shape = {
+      .m = args.m,
+      .n = args.n,
+      .k = args.k,
+      .dtype = static_cast<solgemm_dtype>(args.dtype),
+      .epilogue = {.gate = static_cast<solgemm_epilogue>(args.epilogue), .bias = args.bias},
+      .inputs_aligned =
+          aligned(problem.tokens) && aligned(problem.weights) && aligned(problem.up_weights)};
   return problem;
 }
 

@@ -2,19 +2,20 @@
 
 #include <cstdint>
 
+#include "epilogue.h"
 #include "solgemm/solgemm.h"
 
 namespace solgemm::internal {
 
 inline constexpr int64_t kElementBytes = 2;
 
-// All that a plan may depend on. `n` counts C's columns, so SwiGLU reads 2n weight rows.
+// All that a plan may depend on. `n` counts C's columns, so a gated call reads 2n weight rows.
 struct Shape {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
   solgemm_dtype dtype = SOLGEMM_F16;
-  bool swiglu = false;
+  Epilogue epilogue{};
   // A and the weights start, and have row strides, on multiples of 16 bytes.
   bool inputs_aligned = true;
 };
@@ -29,8 +30,7 @@ struct Problem {
   Shape shape;
   InputMatrix tokens;
   InputMatrix weights;
-  InputMatrix up_weights;      // set for both forms of SwiGLU
-  const void* bias = nullptr;  // null, or n values; 2n for SwiGLU
+  InputMatrix up_weights;  // set for both forms of SwiGLU
   void* output = nullptr;
   int64_t output_stride = 0;
   void* stream = nullptr;

@@ -1,4 +1,4 @@
-#include "plan.h"
+#include "planner.h"
 
 #include <gtest/gtest.h>
 
@@ -24,7 +24,7 @@ std::vector<Shape> many_shapes() {
     for (const int64_t n : {1, 8, 100, 2048, 5120, 28672, 128256}) {
       for (const int64_t k : {1, 64, 1000, 4096, 14336}) {
         shapes.push_back({.m = m, .n = n, .k = k});
-        shapes.push_back({.m = m, .n = n, .k = k, .swiglu = true});
+        shapes.push_back({.m = m, .n = n, .k = k, .epilogue = {.gate = SOLGEMM_SWIGLU}});
       }
     }
   }

@@ -8,7 +8,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "kernels/portable/launch.h"
-#include "plan.h"
+#include "planner.h"
 #include "problem.h"
 
 namespace solgemm::internal {

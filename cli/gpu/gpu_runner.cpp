@@ -12,7 +12,7 @@
 #include "gpu/floor.h"
 #include "gpu/reference.h"
 #include "gpu/timing.h"
-#include "plan.h"
+#include "planner.h"
 #include "summary.h"
 
 namespace solgemm::cli {

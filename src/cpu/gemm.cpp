@@ -75,7 +75,7 @@ class Worker {
       : problem_(problem),
         shape_(problem.shape),
         padded_k_(divide_up(shape_.k, kLanes) * kLanes),
-        tile_columns_(shape_.swiglu ? kTileRows / 2 : kTileRows),
+        tile_columns_(shape_.epilogue.gated() ? kTileRows / 2 : kTileRows),
         tokens_(divide_up(std::min(shape_.m, kTaskTokens), kTileTokens) * kTileTokens * padded_k_),
         weights_(kTileRows * padded_k_) {}
 
@@ -86,7 +86,7 @@ class Worker {
     for (int64_t column = first_column; column < end_column; column += tile_columns_) {
       const int64_t columns = std::min(tile_columns_, end_column - column);
       load(problem_.weights, column, columns, weights_.data());
-      if (shape_.swiglu) {
+      if (shape_.epilogue.gated()) {
         load(problem_.up_weights, column, columns, weights_.data() + tile_columns_ * padded_k_);
       }
       for (int64_t token = 0; token < tokens; token += kTileTokens) {
@@ -108,7 +108,7 @@ class Worker {
   }
 
   [[nodiscard]] float with_bias(float sum, int64_t weight_row) const {
-    const auto* bias = static_cast<const uint16_t*>(problem_.bias);
+    const auto* bias = static_cast<const uint16_t*>(problem_.shape.epilogue.bias);
     return bias == nullptr ? sum : sum + to_float(bias[weight_row], shape_.dtype);
   }
 
@@ -117,7 +117,7 @@ class Worker {
     uint16_t* output = static_cast<uint16_t*>(problem_.output) + token * problem_.output_stride;
     for (int64_t i = 0; i < columns; ++i) {
       float value = with_bias(sums[i], column + i);
-      if (shape_.swiglu) {
+      if (shape_.epilogue.gated()) {
         const float up = with_bias(sums[tile_columns_ + i], shape_.n + column + i);
         value = value / (1 + std::exp(-value)) * up;
       }

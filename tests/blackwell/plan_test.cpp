@@ -9,6 +9,7 @@
 
 #include "blackwell/suite.h"
 #include "kernels/blackwell/tile.h"
+#include "planner.h"
 
 namespace solgemm::test {
 namespace {
@@ -23,7 +24,7 @@ std::vector<Shape> shapes() {
     for (const int64_t n : {1, 9, 128, 1408, 4096, 128256}) {
       for (const int64_t k : {1, 64, 1001, 14336, 1 << 28}) {
         all.push_back({.m = m, .n = n, .k = k});
-        all.push_back({.m = m, .n = n, .k = k, .swiglu = true});
+        all.push_back({.m = m, .n = n, .k = k, .epilogue = {.gate = SOLGEMM_SWIGLU}});
       }
     }
   }
@@ -36,8 +37,8 @@ bool is_legal(const Plan& plan, const Shape& shape) {
   const bool group = (plan.cluster == 1 || plan.cluster == 2) && plan.ctas % plan.cluster == 0;
   const bool grid = plan.ctas > 0 && plan.ctas <= 148 &&
                     plan.ctas / plan.cluster <= job_grid(plan, shape).count();
-  const bool rows =
-      plan.tile_rows > 0 && plan.tile_rows <= 128 && plan.tile_rows % (shape.swiglu ? 16 : 8) == 0;
+  const bool rows = plan.tile_rows > 0 && plan.tile_rows <= 128 &&
+                    plan.tile_rows % (shape.epilogue.gated() ? 16 : 8) == 0;
   const bool tensor_memory = plan.tile_tokens > 0 && plan.tile_tokens % 16 == 0 &&
                              2 * plan.tile_tokens <= 512 && plan.tail_tokens % 16 == 0 &&
                              plan.tail_tokens < plan.tile_tokens;

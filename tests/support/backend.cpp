@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "cuda_backend.h"
+#include "planner.h"
 #include "solgemm/solgemm.hpp"
 
 #ifdef SOLGEMM_WITH_CUDA

@@ -136,10 +136,11 @@ class Accumulator {
 #pragma unroll
     for (int r = 0; r < kRowFragments; ++r) {
       auto& [lower, upper] = sums_[r];
-      const int64_t column =
-          tile_column + (problem.shape.swiglu ? first_row(r) / 2 : first_row(r)) + lane() % 4 * 2;
+      const int64_t column = tile_column +
+                             (problem.shape.epilogue.gated() ? first_row(r) / 2 : first_row(r)) +
+                             lane() % 4 * 2;
       add_bias(lower, problem, 0, column);
-      if (problem.shape.swiglu) {
+      if (problem.shape.epilogue.gated()) {
         add_bias(upper, problem, problem.shape.n, column);
         gate(lower, upper);
       } else {
@@ -169,8 +170,8 @@ class Accumulator {
 
   __device__ static void add_bias(ColumnPair& sums, const Problem& problem, int64_t first,
                                   int64_t column) {
-    if (problem.bias == nullptr) return;
-    const Element* bias = static_cast<const Element*>(problem.bias) + first;
+    if (problem.shape.epilogue.bias == nullptr) return;
+    const Element* bias = static_cast<const Element*>(problem.shape.epilogue.bias) + first;
     const float pair[2] = {column < problem.shape.n ? to_float(bias[column]) : 0.0F,
                            column + 1 < problem.shape.n ? to_float(bias[column + 1]) : 0.0F};
 #pragma unroll
@@ -241,13 +242,14 @@ __global__ void __launch_bounds__(Tile::kThreads)
   const TileIndex tile = tile_of_block(grid);
   const int64_t first_token = int64_t{tile.token} * Tile::kTokens;
   const int64_t first_column =
-      int64_t{tile.column} * (shape.swiglu ? Tile::kRows / 2 : Tile::kRows);
+      int64_t{tile.column} * (shape.epilogue.gated() ? Tile::kRows / 2 : Tile::kRows);
 
   const Loader<Tile, Tile::kTokens> tokens(
       [&](int row) { return row_or_null(problem.tokens, first_token + row, shape.m); });
   const Loader<Tile, Tile::kRows> weights([&](int row) {
-    const int64_t column = first_column + (shape.swiglu ? row / 16 * 8 + row % 8 : row);
-    if (shape.swiglu && row % 16 >= 8) return row_or_null(problem.up_weights, column, shape.n);
+    const int64_t column = first_column + (shape.epilogue.gated() ? row / 16 * 8 + row % 8 : row);
+    if (shape.epilogue.gated() && row % 16 >= 8)
+      return row_or_null(problem.up_weights, column, shape.n);
     return row_or_null(problem.weights, column, shape.n);
   });
 #pragma unroll 1

@@ -5,6 +5,7 @@
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/kernel.cuh"
+#include "planner.h"
 
 namespace solgemm::internal {
 namespace {

@@ -10,7 +10,7 @@ Plan plan_of(const PortableTile& tile) {
 }  // namespace
 
 PortableGrid portable_grid(const Shape& shape, const PortableTile& tile) {
-  const int columns = shape.swiglu ? tile.rows / 2 : tile.rows;
+  const int columns = shape.epilogue.gated() ? tile.rows / 2 : tile.rows;
   return {.column_tiles = (shape.n + columns - 1) / columns,
           .token_tiles = (shape.m + tile.tokens - 1) / tile.tokens};
 }

@@ -92,7 +92,7 @@ constexpr int most_stages(Plan plan, const TileDemand& demand, const Gpu& gpu) {
 }
 
 constexpr int tile_columns(const Plan& plan, const Shape& shape) {
-  return shape.swiglu ? plan.tile_rows / 2 : plan.tile_rows;
+  return shape.epilogue.gated() ? plan.tile_rows / 2 : plan.tile_rows;
 }
 
 // A job is the neighbouring tiles that a cluster takes together, side by side along the MMA's M.

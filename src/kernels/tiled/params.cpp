@@ -53,15 +53,15 @@ CUtensorMap matrix_map(const InputMatrix& matrix, int64_t rows, int64_t k, int b
 void describe_weights(const Problem& problem, const Plan& plan, TiledParams& params) {
   const Shape& shape = problem.shape;
   const InputMatrix& gate = problem.weights;
-  const InputMatrix& up = shape.swiglu ? problem.up_weights : gate;
+  const InputMatrix& up = shape.epilogue.gated() ? problem.up_weights : gate;
   const auto gate_address = reinterpret_cast<uintptr_t>(gate.data);
   const auto up_address = reinterpret_cast<uintptr_t>(up.data);
   const uint64_t distance = std::max(gate_address, up_address) - std::min(gate_address, up_address);
   const bool one_map_spans = gate.stride == up.stride && distance < kTensorMapStrideLimit &&
-                             (distance > 0 || !shape.swiglu);
+                             (distance > 0 || !shape.epilogue.gated());
 
   if (one_map_spans && shape.n % kGroupRows == 0 && shape.k % kBoxK == 0) {
-    const int halves = shape.swiglu ? 2 : 1;
+    const int halves = shape.epilogue.gated() ? 2 : 1;
     const uint64_t group_bytes = kGroupRows * row_bytes(gate);
     const bool dram_wants_longer_runs = plan.drains && params.run_boxes == 1;
     params.output.up_first = up_address < gate_address;
@@ -70,7 +70,7 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
         {{{kBoxK, kElementBytes, kBoxK},
           {kGroupRows, row_bytes(gate), kGroupRows},
           {shape.k / kBoxK, kLineBytes, params.run_boxes},
-          {halves, shape.swiglu ? distance : group_bytes, halves},
+          {halves, shape.epilogue.gated() ? distance : group_bytes, halves},
           {shape.n / kGroupRows, group_bytes, params.weight_share_columns / kGroupRows}}},
         dram_wants_longer_runs ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
                                : CU_TENSOR_MAP_L2_PROMOTION_NONE);
@@ -79,10 +79,10 @@ void describe_weights(const Problem& problem, const Plan& plan, TiledParams& par
     params.weight_group_stride = params.run_boxes * kGroupBytes;
     return;
   }
-  params.weights =
-      matrix_map(gate, shape.n, shape.k, shape.swiglu ? kGroupRows : params.weight_share_columns);
-  if (shape.swiglu) params.up_weights = matrix_map(up, shape.n, shape.k, kGroupRows);
-  params.weight_copy = shape.swiglu ? WeightCopy::kByGroup : WeightCopy::kByBox;
+  params.weights = matrix_map(gate, shape.n, shape.k,
+                              shape.epilogue.gated() ? kGroupRows : params.weight_share_columns);
+  if (shape.epilogue.gated()) params.up_weights = matrix_map(up, shape.n, shape.k, kGroupRows);
+  params.weight_copy = shape.epilogue.gated() ? WeightCopy::kByGroup : WeightCopy::kByBox;
   params.weight_box_stride = plan.tile_rows * kLineBytes;
   params.weight_group_stride = kGroupBytes;
 }
@@ -119,11 +119,11 @@ Output make_output(const Problem& problem) {
   const auto address = reinterpret_cast<uintptr_t>(problem.output);
   return {.data = static_cast<uint16_t*>(problem.output),
           .stride = problem.output_stride,
-          .bias = problem.bias,
+          .bias = problem.shape.epilogue.bias,
           .rows = static_cast<int>(problem.shape.m),
           .columns = static_cast<int>(problem.shape.n),
           .aligned = (address | (problem.output_stride * kElementBytes)) % kVectorBytes == 0,
-          .swiglu = problem.shape.swiglu,
+          .swiglu = problem.shape.epilogue.gated(),
           .up_first = false};
 }
 
@@ -133,7 +133,7 @@ FirstLines make_first_lines(const Problem& problem, const Plan& plan, const Sche
   const int64_t weight_jobs = ceil_div(schedule.clusters, schedule.band_tiles);
   const int64_t columns = std::min(shape.n, weight_jobs * schedule.job_columns);
   const int64_t tokens = std::min(shape.m, int64_t{schedule.band_tiles} * schedule.job_tokens);
-  const int64_t up_columns = shape.swiglu ? columns : 0;
+  const int64_t up_columns = shape.epilogue.gated() ? columns : 0;
   const int64_t affordable =
       int64_t{kWarpgroupThreads} * plan.ctas / std::max(columns + up_columns, tokens);
   const int64_t fewest = schedule.token_jobs == 1 ? 2 : 1;  // a stream of weights wants longer runs

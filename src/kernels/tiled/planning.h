@@ -14,7 +14,8 @@ inline constexpr int kFewestTokenStages = 4;  // of one box, that hide L2's late
 inline constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 
 constexpr double weight_bytes(const Shape& shape) {
-  return (shape.swiglu ? 4.0 : 2.0) * static_cast<double>(shape.n) * static_cast<double>(shape.k);
+  return (shape.epilogue.gated() ? 4.0 : 2.0) * static_cast<double>(shape.n) *
+         static_cast<double>(shape.k);
 }
 
 // The narrowest token tile that covers `m` in this many tiles.
@@ -32,7 +33,7 @@ constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) 
   const int64_t jobs = waves(plan, shape, gpu) * (gpu.sm_count / plan.cluster);
   const int64_t weight_tiles = jobs / job_grid(plan, shape).along_tokens * plan.cluster;
   const auto columns = round_up<int64_t>(ceil_div(shape.n, weight_tiles), kGroupRows);
-  return static_cast<int>(shape.swiglu ? 2 * columns : columns);
+  return static_cast<int>(shape.epilogue.gated() ? 2 * columns : columns);
 }
 
 // Whether fetching K in runs of this length pads it little.

@@ -1,0 +1,14 @@
+// For the arithmetic that the CPU back end and the kernels share.
+#pragma once
+
+#ifdef __CUDACC__
+#define SOLGEMM_HOST_DEVICE __host__ __device__
+#else
+#define SOLGEMM_HOST_DEVICE
+#endif
+
+#ifdef __CUDA_ARCH__
+#define SOLGEMM_UNROLL _Pragma("unroll")
+#else
+#define SOLGEMM_UNROLL
+#endif
