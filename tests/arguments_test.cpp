@@ -127,7 +127,7 @@ TEST_F(Arguments, OverlapIsExactForInterleavedRows) {
 
 TEST_F(Arguments, StructOfAnotherRelease) {
   expect_refused(&solgemm_args::struct_size, 0, "struct_size is 0");
-  expect_refused(&solgemm_args::struct_size, sizeof(solgemm_args) - 8, "struct_size is");
+  expect_refused(&solgemm_args::struct_size, 135, "struct_size is 135");
   expect_refused(&solgemm_args::struct_size, SIZE_MAX, "struct_size is");
 
   struct {
