@@ -8,13 +8,11 @@ target_compile_definitions(
             $<$<BOOL:${SOLGEMM_WITH_BLACKWELL}>:SOLGEMM_WITH_BLACKWELL>)
 
 set(dependencies Threads::Threads)
-add_library(solgemm_objects OBJECT api.cpp gpu.cpp planner.cpp problem.cpp cpu/gemm.cpp
-                                   kernels/portable/plan.cpp)
+add_library(solgemm_objects OBJECT api.cpp gpu.cpp operand.cpp planner.cpp problem.cpp validate.cpp cpu/gemm.cpp
+                                   cpu/packing.cpp packed/packing.cpp)
 if(SOLGEMM_WITH_CUDA)
   list(APPEND dependencies CUDA::cudart_static)
-  target_sources(solgemm_objects PRIVATE cuda_backend.cpp kernels/portable/launch.cu)
-  set_source_files_properties(kernels/portable/launch.cu
-                              PROPERTIES COMPILE_OPTIONS "${SOLGEMM_PORTABLE_GENCODE}")
+  target_sources(solgemm_objects PRIVATE cuda_backend.cpp)
 else()
   target_sources(solgemm_objects PRIVATE no_cuda_backend.cpp)
 endif()

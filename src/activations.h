@@ -45,11 +45,40 @@ struct Silu {
   SOLGEMM_HOST_DEVICE static float of(float x) { return arithmetic::times_sigmoid(x, x); }
 };
 
+// x times the normal distribution function, whose tail is 2 to a polynomial in |x|. That costs a
+// tile no more than Silu does. The fit is within 1e-7 of the tail, and falls to zero with it.
+struct Gelu {
+  SOLGEMM_HOST_DEVICE static float of(float x) {
+    constexpr float kLowerTerms[] = {
+        1.7123195e-05F,   -8.17020191e-05F, -3.79621779e-04F, 7.3583289e-03F,
+        -5.26781604e-02F, -4.59157765e-01F, -1.1511097F,      -1.0F};
+    float exponent = -9.94675474e-07F;
+    SOLGEMM_UNROLL
+    for (const float term : kLowerTerms) exponent = fmaf(exponent, fabsf(x), term);
+    const float tail = arithmetic::power_of_two(exponent);
+    return arithmetic::multiply(x, x > 0 ? arithmetic::add(1.0F, -tail) : tail);
+  }
+};
+
+// (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision for negative x.
+struct GeluTanh {
+  SOLGEMM_HOST_DEVICE static float of(float x) {
+    constexpr float kLinear = 1.5957691216057308F;  // 2 * sqrt(2 / pi)
+    constexpr float kCubic = 0.07135481627260025F;  // 0.044715 times that
+    const float factor = fmaf(arithmetic::multiply(x, x), kCubic, kLinear);
+    return arithmetic::times_sigmoid(x, arithmetic::multiply(x, factor));
+  }
+};
+
 // Calls `use` with the activation of a solgemm_epilogue. Returns false if it has none.
 template <typename Use>
 SOLGEMM_HOST_DEVICE constexpr bool with_activation(int32_t epilogue, const Use& use) {
   if (epilogue == SOLGEMM_SWIGLU) {
     use(Silu{});
+  } else if (epilogue == SOLGEMM_GEGLU) {
+    use(Gelu{});
+  } else if (epilogue == SOLGEMM_GEGLU_TANH) {
+    use(GeluTanh{});
   } else {
     return false;
   }

@@ -12,6 +12,7 @@
 #include "cpu/gemm.h"
 #include "cuda_backend.h"
 #include "error.h"
+#include "packed/packing.h"
 #include "planner.h"
 #include "problem.h"
 #include "solgemm/solgemm.h"
@@ -45,26 +46,41 @@ solgemm_status status_of(const Action& action) noexcept {
   }
 }
 
+template <typename Value>
+Value& required(const char* name, Value* pointer) {
+  if (pointer == nullptr) refuse(std::string(name) + " is null");
+  return *pointer;
+}
+
 // The caller's struct as this release knows it. The fields that an earlier release lacked get their
 // default, zero. One from a later release is accepted while those that we do not know are zero.
-solgemm_args known_args(const solgemm_args* args) {
-  constexpr size_t kFirstSize = offsetof(solgemm_args, plan) + sizeof(args->plan);
+template <typename Struct>
+Struct known_fields(const Struct& given, const char* type_name, size_t first_released_size) {
   constexpr size_t kAbsurdSize = 4096;
-  if (args == nullptr) throw Failure(SOLGEMM_INVALID_ARGUMENT, "args is null");
-  if (args->struct_size < kFirstSize || args->struct_size > kAbsurdSize) {
-    throw Failure(SOLGEMM_INVALID_ARGUMENT, "struct_size is " + std::to_string(args->struct_size) +
-                                                "; set it to sizeof(solgemm_args)");
+  size_t size = 0;
+  std::memcpy(&size, &given, sizeof size);  // an older struct is shorter than its type says
+  if (size < first_released_size || size > kAbsurdSize) {
+    refuse("struct_size is " + std::to_string(size) + "; set it to sizeof(" + type_name + ")");
   }
-  const auto* bytes = reinterpret_cast<const unsigned char*>(args);
-  const size_t known_size = std::min(args->struct_size, sizeof(solgemm_args));
-  if (std::any_of(bytes + known_size, bytes + args->struct_size,
-                  [](unsigned char byte) { return byte != 0; })) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(&given);
+  const size_t known_size = std::min(size, sizeof(Struct));
+  if (std::any_of(bytes + known_size, bytes + size, [](unsigned char byte) { return byte != 0; })) {
     throw Failure(SOLGEMM_UNSUPPORTED,
                   "struct_size covers a field that is set, and that this release does not have");
   }
-  solgemm_args known{};
-  std::memcpy(&known, args, known_size);
+  Struct known{};
+  std::memcpy(&known, bytes, known_size);
   return known;
+}
+
+solgemm_args known_args(const solgemm_args* args) {
+  return known_fields(required("args", args), "solgemm_args",
+                      offsetof(solgemm_args, plan) + sizeof(args->plan));
+}
+
+solgemm_dense known_dense(const solgemm_dense* weights) {
+  return known_fields(required("weights", weights), "solgemm_dense",
+                      offsetof(solgemm_dense, stream) + sizeof(weights->stream));
 }
 
 void check_cpu_plan(const solgemm_args& args) {
@@ -101,6 +117,8 @@ void gemm(const solgemm_args& args) {
     return;
   }
   const Gpu gpu = current_gpu();
+  if (args.b_packed != nullptr) check_on_gpu("b_packed", args.b_packed->data);
+  if (args.b_up_packed != nullptr) check_on_gpu("b_up_packed", args.b_up_packed->data);
   launch(problem, gpu_plan(args, problem.shape, gpu), gpu);
 }
 
@@ -130,6 +148,25 @@ solgemm_status solgemm_plan_name(const solgemm_args* args, char* name, size_t ca
   if (capacity == 0) return internal::report(SOLGEMM_INVALID_ARGUMENT, "capacity is 0");
   return internal::status_of([&] {
     std::snprintf(name, capacity, "%s", internal::planned_name(internal::known_args(args)).c_str());
+  });
+}
+
+solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes) {
+  return internal::status_of([&] {
+    size_t& result = internal::required("bytes", bytes);
+    result = internal::packed::packed_size(internal::known_dense(weights));
+  });
+}
+
+solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_packed* packed) {
+  return internal::status_of([&] {
+    internal::packed::pack(internal::known_dense(weights), internal::required("packed", packed));
+  });
+}
+
+solgemm_status solgemm_unpack(const solgemm_packed* packed, const solgemm_dense* weights) {
+  return internal::status_of([&] {
+    internal::packed::unpack(internal::required("packed", packed), internal::known_dense(weights));
   });
 }
 

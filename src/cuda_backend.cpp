@@ -28,6 +28,12 @@ Kernel tuned_kernel([[maybe_unused]] int compute_capability) {
   return Kernel::kPortable;
 }
 
+int current_device() {
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "finding the current GPU");
+  return device;
+}
+
 Gpu query_gpu(int device) {
   const auto attribute = [device](cudaDeviceAttr which) {
     int value = 0;
@@ -55,11 +61,21 @@ Gpu query_gpu(int device) {
 
 Gpu current_gpu() {
   thread_local std::map<int, Gpu> seen;
-  int device = 0;
-  check_cuda(cudaGetDevice(&device), "finding the current GPU");
+  const int device = current_device();
   const auto known = seen.find(device);
   if (known != seen.end()) return known->second;
   return seen[device] = query_gpu(device);
+}
+
+void check_on_gpu(const char* name, const void* data) {
+  const int device = current_device();
+  cudaPointerAttributes found{};
+  check_cuda(cudaPointerGetAttributes(&found, data), "asking where a buffer is");
+  const bool on_a_gpu = found.type == cudaMemoryTypeDevice;
+  if (found.type == cudaMemoryTypeManaged || (on_a_gpu && found.device == device)) return;
+  refuse(std::string(name) + " is " +
+         (on_a_gpu ? "on GPU " + std::to_string(found.device) : "in host memory") +
+         ", expected on GPU " + std::to_string(device));
 }
 
 void launch(const Problem& problem, const Plan& plan, [[maybe_unused]] const Gpu& gpu) {

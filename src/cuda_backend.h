@@ -1,4 +1,4 @@
-// The library's door to CUDA. In a build without CUDA both functions throw a Failure that says so.
+// The library's door to CUDA. In a build without CUDA its functions throw a Failure that says so.
 #pragma once
 
 #include "gpu.h"
@@ -9,6 +9,9 @@ namespace solgemm::internal {
 
 // The calling thread's current device.
 Gpu current_gpu();
+
+// Refuses a pointer that is not to that device's memory.
+void check_on_gpu(const char* name, const void* data);
 
 // Queues one kernel on the problem's stream. The shape has m > 0 and n > 0.
 void launch(const Problem& problem, const Plan& plan, const Gpu& gpu);

@@ -13,6 +13,10 @@ struct Epilogue {
   solgemm_epilogue gate = SOLGEMM_LINEAR;  // otherwise C = activation(gate) * up
   bool f32_output = false;
   const void* bias = nullptr;  // null, or a value for each weight row, the gate's first
+  // Null, or where a gated call's sums also go, before the activation.
+  uint16_t* gate_sums = nullptr;
+  uint16_t* up_sums = nullptr;
+  int64_t sums_stride = 0;
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr bool gated() const { return gate != SOLGEMM_LINEAR; }
 
@@ -21,5 +25,44 @@ struct Epilogue {
     return gated() ? 2 : 1;
   }
 };
+
+// Turns one thread's sums into results, in place. Under a gate, runs of Place::kRun sums of gate
+// and of up rows alternate, and each result takes the place of the first of its pair.
+//
+// `place` knows which tokens and weight rows the sums belong to:
+//   up_first()                    whether the up rows' run precedes the gate's
+//   add_bias(sums)                adds +0 where there is none, so that no padding of K shows
+//   store_preactivations(sums)    rounds and writes every sum
+//   store_f32(sums)               writes the results
+// Results of 16 bits are the caller's to round and write, each kernel in its own fastest way.
+template <typename Place, int kCount>
+SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue, const Place& place,
+                                                       float (&sums)[kCount]) {
+  constexpr int kRun = Place::kRun;
+  const auto for_each_pair = [&sums](const auto& use) {
+    SOLGEMM_UNROLL
+    for (int pair = 0; pair < kCount / 2; ++pair) {
+      const int first = (pair / kRun * 2 * kRun) + (pair % kRun);
+      use(sums[first], sums[first + kRun]);
+    }
+  };
+  place.add_bias(sums);
+  if (epilogue.gated()) {
+    if (epilogue.gate_sums != nullptr) place.store_preactivations(sums);
+    if (place.up_first()) {
+      for_each_pair([](float& first, float& second) {
+        const float up = first;
+        first = second;
+        second = up;
+      });
+    }
+    with_activation(epilogue.gate, [&](auto activation) {
+      for_each_pair([](float& gate, const float& up) {
+        gate = arithmetic::multiply(decltype(activation)::of(gate), up);
+      });
+    });
+  }
+  if (epilogue.f32_output) place.store_f32(sums);
+}
 
 }  // namespace solgemm::internal

@@ -3,8 +3,10 @@
 
 #ifdef __CUDACC__
 #define SOLGEMM_HOST_DEVICE __host__ __device__
+#define SOLGEMM_INLINE __forceinline__
 #else
 #define SOLGEMM_HOST_DEVICE
+#define SOLGEMM_INLINE inline
 #endif
 
 #ifdef __CUDA_ARCH__

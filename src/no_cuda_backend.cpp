@@ -1,17 +1,22 @@
 #include "cuda_backend.h"
 #include "error.h"
+#include "packed/packer.h"
 
 namespace solgemm::internal {
 namespace {
 
-[[noreturn]] void refuse() {
+[[noreturn]] void refuse_cuda() {
   throw Failure(SOLGEMM_UNSUPPORTED, "this build has no CUDA back end: rebuild it with CUDA 13");
 }
 
 }  // namespace
 
-Gpu current_gpu() { refuse(); }
+Gpu current_gpu() { refuse_cuda(); }
 
-void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/) { refuse(); }
+void check_on_gpu(const char* /*name*/, const void* /*data*/) { refuse_cuda(); }
+
+packed::Packer packed::gpu_packer() { refuse_cuda(); }
+
+void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/) { refuse_cuda(); }
 
 }  // namespace solgemm::internal

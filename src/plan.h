@@ -1,27 +1,62 @@
+// How one call is cut up and run. planner.h chooses plans, and validate.h says which can run.
 #pragma once
 
+#include <cstdint>
+
 #include "gpu.h"
-#include "problem.h"
 
 namespace solgemm::internal {
 
-struct Plan {
-  Kernel kernel = Kernel::kPortable;
-  int tile_rows = 0;    // weight rows of one CTA's tile; for SwiGLU, gate and up together
-  int tile_tokens = 0;  // rows of A in that tile
-  // The rest is for the tuned kernels alone.
-  bool swapped = true;  // weights on the MMA's M side and tokens on its N side; else "plain"
-  int stage_k = 0;      // elements of K in one stage of the ring
+// Which operand is on the MMA's M side: the weights if swapped, the tokens if plain.
+enum class Form : uint8_t { kSwapped, kPlain };
+
+// What one CTA computes at a time.
+struct TilePlan {
+  int rows = 0;  // of weights; if gated, gate and up together
+  int tokens = 0;
+  Form form = Form::kSwapped;
+  bool packed = false;  // the tuned kernel that decodes packed weights
+
+  bool operator==(const TilePlan&) const = default;
+};
+
+// CTAs whose tiles are neighbours along the MMA's M side, and share the operand on its N side.
+struct ClusterPlan {
+  int ctas = 1;
+
+  bool operator==(const ClusterPlan&) const = default;
+};
+
+// The ring of stages between the producer and the consumers.
+struct PipelinePlan {
+  int stage_k = 0;  // elements of K in one stage
   int stages = 0;
   int run_stages = 1;  // stages whose weights are fetched together; a power of two
   int token_lag = 0;   // tokens are fetched this many stages later, so the ring holds fewer of them
-  int cluster = 1;     // CTAs that share the operand on the MMA's N side
+  bool drains = false;    // Hopper: a stage is freed before the next is started, not after
+  bool promotes = false;  // L2 fetches the weights 256 bytes at a time
+
+  [[nodiscard]] constexpr int token_stages() const { return stages - token_lag; }
+
+  bool operator==(const PipelinePlan&) const = default;
+};
+
+// The order in which a persistent grid takes the tiles.
+struct SchedulePlan {
   int ctas = 0;
   int band_tiles = 1;   // token tiles that stay in L2 while the weights pass
   int tail_tokens = 0;  // the last wave is cut into narrower tiles of this many; 0 if it is not
-  bool drains = false;  // Hopper: a stage is freed before the next is started, not after
 
-  [[nodiscard]] constexpr int token_stages() const { return stages - token_lag; }
+  bool operator==(const SchedulePlan&) const = default;
+};
+
+// The portable kernel reads only the tile's size.
+struct Plan {
+  Kernel kernel = Kernel::kPortable;
+  TilePlan tile{};
+  ClusterPlan cluster{};
+  PipelinePlan pipeline{};
+  SchedulePlan schedule{};
 
   bool operator==(const Plan&) const = default;
 };

@@ -42,7 +42,7 @@ bool tma_can_address(const Shape& shape) {
 }  // namespace
 
 Kernel best_kernel(const Shape& shape, const Gpu& gpu) {
-  return tma_can_address(shape) ? gpu.tuned_kernel : Kernel::kPortable;
+  return tma_can_address(shape) && !shape.packed ? gpu.tuned_kernel : Kernel::kPortable;
 }
 
 Plan choose_plan(const Shape& shape, const Gpu& gpu, Kernel kernel) {
@@ -68,44 +68,48 @@ Plan find_plan(const Shape& shape, const Gpu& gpu, std::string_view name) {
 }
 
 std::string plan_name(const Plan& plan) {
+  const auto& [kernel, tile, cluster, pipeline, schedule] = plan;
   std::ostringstream name;
   name.imbue(std::locale::classic());
-  name << planner(plan.kernel).name << (plan.swapped ? "-" : "-plain-") << plan.tile_rows << "x"
-       << plan.tile_tokens;
-  if (plan.kernel == Kernel::kPortable) return name.str();
-  name << "x" << plan.stage_k << "-s" << plan.stages;
-  if (plan.run_stages > 1) name << "r" << plan.run_stages;
-  if (plan.token_lag > 0) name << "t" << plan.token_stages();
-  name << "-c" << plan.cluster;
-  if (plan.tail_tokens > 0) name << "-tail" << plan.tail_tokens;
-  if (plan.drains) name << "-drain";
+  name << planner(kernel).name << (tile.packed ? "-packed" : "")
+       << (tile.form == Form::kPlain ? "-plain-" : "-") << tile.rows << "x" << tile.tokens;
+  if (kernel == Kernel::kPortable) return name.str();
+  name << "x" << pipeline.stage_k << "-s" << pipeline.stages;
+  if (pipeline.run_stages > 1) name << "r" << pipeline.run_stages;
+  if (pipeline.token_lag > 0) name << "t" << pipeline.token_stages();
+  name << "-c" << cluster.ctas;
+  if (schedule.tail_tokens > 0) name << "-tail" << schedule.tail_tokens;
+  if (pipeline.drains) name << "-drain";
   return name.str();
 }
 
 std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  const JobGrid jobs = job_grid(plan, shape);
+  const auto& [kernel, tile, cluster, pipeline, schedule] = plan;
   std::ostringstream text;
   text << "plan     " << plan_name(plan) << "\n"
-       << "kernel   " << planner(plan.kernel).summary << "\n"
-       << "tile     " << plan.tile_rows << " weight rows x " << plan.tile_tokens << " tokens\n"
+       << "kernel   " << planner(kernel).summary << "\n"
+       << "tile     " << tile.rows << " weight rows x " << tile.tokens << " tokens\n"
        << "tiles    " << ceil_div<int64_t>(shape.n, tile_columns(plan, shape)) << " along N x "
-       << ceil_div<int64_t>(shape.m, plan.tile_tokens) << " along M\n";
-  if (plan.kernel == Kernel::kPortable) return text.str();
-  text << "form     " << (plan.swapped ? "swapped: weights" : "plain: tokens")
+       << ceil_div<int64_t>(shape.m, tile.tokens) << " along M\n";
+  if (shape.packed) text << "weights  packed, and decoded in registers\n";
+  if (kernel == Kernel::kPortable) return text.str();
+  text << "form     " << (tile.form == Form::kSwapped ? "swapped: weights" : "plain: tokens")
        << " on the MMA's M side\n"
-       << "grid     " << plan.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
-       << waves(plan, shape, gpu) << " tiles each, in clusters of " << plan.cluster << "\n"
-       << "ring     " << plan.stages << " stages, each " << plan.stage_k << " of K\n";
-  if (plan.run_stages > 1 || plan.token_lag > 0) {
-    text << "copies   weights in runs of " << plan.run_stages * plan.stage_k
-         << " of K, tokens up to " << plan.token_stages() << " stages ahead\n";
+       << "grid     " << schedule.ctas << " CTAs on " << gpu.sm_count << " SMs, up to "
+       << waves(plan, shape, gpu) << " tiles each, in clusters of " << cluster.ctas << "\n"
+       << "ring     " << pipeline.stages << " stages, each " << pipeline.stage_k << " of K\n";
+  if (pipeline.run_stages > 1 || pipeline.token_lag > 0) {
+    text << "copies   weights in runs of " << pipeline.run_stages * pipeline.stage_k
+         << " of K, tokens up to " << pipeline.token_stages() << " stages ahead\n";
   }
-  if (plan.drains) text << "release  each stage is freed before the next is multiplied\n";
-  if (plan.tail_tokens > 0) {
-    text << "tail     the last wave is cut anew, into tiles of " << plan.tail_tokens << " tokens\n";
+  if (pipeline.drains) text << "release  each stage is freed before the next is multiplied\n";
+  if (schedule.tail_tokens > 0) {
+    text << "tail     the last wave is cut anew, into tiles of " << schedule.tail_tokens
+         << " tokens\n";
   }
-  if (jobs.along_tokens > 1)
-    text << "order    bands of " << plan.band_tiles * job_tokens(plan) << " tokens\n";
+  if (job_grid(plan, shape).along_tokens > 1) {
+    text << "order    bands of " << schedule.band_tiles * job_tokens(plan) << " tokens\n";
+  }
   return text.str();
 }
 

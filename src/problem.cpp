@@ -1,115 +1,95 @@
 #include "problem.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
-
-#include "error.h"
 
 namespace solgemm::internal {
 namespace {
 
-constexpr int64_t kAlignedElements = 8;
-// More than any machine can address, and small enough that sums of offsets cannot overflow.
-constexpr int64_t kMaxElements = int64_t{1} << 56;
-
-struct Operand {
-  const char* name;
-  const char* stride_name;
-  const void* data;
-  int64_t rows;
-  int64_t columns;
-  int64_t stride;
-
-  [[nodiscard]] bool empty() const { return rows == 0 || columns == 0; }
-  [[nodiscard]] uintptr_t address() const { return reinterpret_cast<uintptr_t>(data); }
-  [[nodiscard]] int64_t first() const { return static_cast<int64_t>(address() / kElementBytes); }
-  [[nodiscard]] int64_t extent() const { return (rows - 1) * stride + columns; }
-};
-
-[[noreturn]] void refuse(const std::string& cause) {
-  throw Failure(SOLGEMM_INVALID_ARGUMENT, cause);
-}
-
-[[noreturn]] void refuse(const char* name, int64_t value, const std::string& reason) {
-  refuse(std::string(name) + " is " + std::to_string(value) + ", " + reason);
-}
-
 void check_options(const solgemm_args& args) {
-  if (args.backend != SOLGEMM_CUDA && args.backend != SOLGEMM_CPU) {
-    refuse("backend", args.backend, "not SOLGEMM_CUDA or SOLGEMM_CPU");
-  }
+  check_backend(args.backend);
   if (args.dtype != SOLGEMM_F16 && args.dtype != SOLGEMM_BF16) {
     refuse("dtype", args.dtype, "not SOLGEMM_F16 or SOLGEMM_BF16");
   }
-  if (args.epilogue != SOLGEMM_LINEAR && args.epilogue != SOLGEMM_SWIGLU) {
-    refuse("epilogue", args.epilogue, "not SOLGEMM_LINEAR or SOLGEMM_SWIGLU");
+  if (args.epilogue != SOLGEMM_LINEAR && !with_activation(args.epilogue, [](auto) {})) {
+    refuse("epilogue", args.epilogue, "not a solgemm_epilogue");
+  }
+  if (args.output != SOLGEMM_OUTPUT_AS_INPUT && args.output != SOLGEMM_OUTPUT_F32) {
+    refuse("output", args.output, "not SOLGEMM_OUTPUT_AS_INPUT or SOLGEMM_OUTPUT_F32");
   }
   if ((args.flags & ~uint32_t{SOLGEMM_CONSTANT_WEIGHTS}) != 0) {
     refuse("flags", args.flags, "which has an unknown bit");
   }
-  if (args.b_up != nullptr && args.epilogue != SOLGEMM_SWIGLU) {
-    refuse("b_up is set, but the epilogue is not SOLGEMM_SWIGLU");
-  }
+  if (args.reserved != 0) refuse("reserved", args.reserved, "not 0");
+  const auto require_gate = [&](const char* name, const void* field) {
+    if (field == nullptr || args.epilogue != SOLGEMM_LINEAR) return;
+    refuse(std::string(name) + " is set, but the epilogue is SOLGEMM_LINEAR");
+  };
+  require_gate("b_up", args.b_up);
+  require_gate("b_up_packed", args.b_up_packed);
+  require_gate("preactivations", args.preactivations);
 }
 
-void check_size(const char* name, int64_t size) {
-  if (size < 0) refuse(name, size, "which is negative");
-  if (size > kMaxElements) refuse(name, size, "which is too large to address");
+// What the weights occupy, in either format.
+using WeightMemory = Weights<Operand>;
+
+WeightMemory set_dense_weights(const solgemm_args& args, Problem& problem) {
+  if (args.b_up_packed != nullptr) refuse("b_up_packed is set, but b_packed is not");
+  const bool gated = problem.shape.epilogue.gated();
+  const int64_t up_rows = args.b_up != nullptr ? args.n : 0;
+  const int64_t rows = (problem.shape.epilogue.rows_per_column() * args.n) - up_rows;
+  const Operand b = checked({"b", "ldb", args.b, rows, args.k, args.ldb});
+  const Operand up = checked({"b_up", "ldb_up", args.b_up, up_rows, args.k, args.ldb_up});
+  if (!b.empty()) problem.dense.first = {b.data, b.stride};
+  if (!up.empty()) {
+    problem.dense.up = {up.data, up.stride};
+  } else if (gated && !b.empty()) {
+    problem.dense.up = {static_cast<const uint16_t*>(b.data) + (args.n * b.stride), b.stride};
+  }
+  return {b, up};
 }
 
-// Returns the operand with a stride that every kernel can use, if it has no second row to find.
-Operand checked(Operand operand) {
-  check_size(operand.stride_name, operand.stride);
-  if (operand.empty()) return operand;
-  if (operand.data == nullptr) refuse(std::string(operand.name) + " is null");
-  if (operand.address() % kElementBytes != 0) {
-    refuse(std::string(operand.name) + " is not aligned to its 2-byte elements");
+WeightMemory set_packed_weights(const solgemm_args& args, Problem& problem) {
+  if (args.b != nullptr) refuse("b and b_packed are both set");
+  if (args.b_up != nullptr) refuse("b_up is set beside b_packed: pack both weights, or neither");
+  if (args.dtype != SOLGEMM_BF16) refuse("b_packed holds bf16, but dtype is SOLGEMM_F16");
+  const bool merged = problem.shape.epilogue.gated() && args.b_up_packed == nullptr;
+  auto& [first, up] = problem.packed;
+  first =
+      checked_matrix("b_packed", *args.b_packed, (merged ? 2 : 1) * args.n, args.k, args.backend);
+  const Operand memory = checked_buffer("b_packed", *args.b_packed);
+  if (merged) {
+    up = first;
+    up.first_row = args.n;
+  } else if (args.b_up_packed != nullptr) {
+    up = checked_matrix("b_up_packed", *args.b_up_packed, args.n, args.k, args.backend);
+    return {memory, checked_buffer("b_up_packed", *args.b_up_packed)};
   }
-  if (operand.stride < operand.columns) {
-    refuse(operand.stride_name, operand.stride,
-           "shorter than a row of " + std::to_string(operand.columns));
-  }
-  int64_t elements = 0;
-  if (__builtin_mul_overflow(operand.rows, operand.stride, &elements) || elements > kMaxElements ||
-      operand.first() > INT64_MAX - 4 * kMaxElements) {
-    refuse(std::string(operand.name) + " is too large to address: " + std::to_string(operand.rows) +
-           " rows, with " + operand.stride_name + " " + std::to_string(operand.stride));
-  }
-  if (operand.rows == 1) {
-    operand.stride = (operand.columns + kAlignedElements - 1) / kAlignedElements * kAlignedElements;
-  }
-  return operand;
+  return {memory, memory};
 }
 
-// Whether `length` elements, `offset` on from the matrix's first, meet one of its rows.
-bool meets_a_row(const Operand& matrix, int64_t offset, int64_t length) {
-  const int64_t first_row_ending_later =
-      offset < matrix.columns ? 0 : (offset - matrix.columns) / matrix.stride + 1;
-  return first_row_ending_later < matrix.rows &&
-         first_row_ending_later * matrix.stride < offset + length;
-}
-
-// Exact, because blocks of columns of one buffer interleave without sharing an element.
-bool overlap(Operand x, Operand y) {
-  if (x.empty() || y.empty()) return false;
-  if (x.rows > y.rows) std::swap(x, y);
-  const int64_t offset = x.first() - y.first();
-  if (offset >= y.extent() || -offset >= x.extent()) return false;
-  if (x.stride == y.stride) {
-    // Only the difference of two rows' numbers matters, so x's last row can stand for them all.
-    y.rows += x.rows - 1;
-    return meets_a_row(y, offset + (x.rows - 1) * x.stride, x.columns);
+Weights<Operand> set_preactivations(const solgemm_args& args, Epilogue& epilogue) {
+  const bool two = args.up_preactivations != nullptr;
+  if (two && args.preactivations == nullptr) {
+    refuse("up_preactivations is set, but preactivations is not");
   }
-  for (int64_t row = 0; row < x.rows; ++row) {
-    if (meets_a_row(y, offset + row * x.stride, x.columns)) return true;
+  const int64_t rows = args.preactivations == nullptr ? 0 : args.m;
+  const Operand first = checked({"preactivations", "ld_preactivations", args.preactivations, rows,
+                                 (two ? 1 : 2) * args.n, args.ld_preactivations});
+  const Operand up = checked({"up_preactivations", "ld_preactivations", args.up_preactivations,
+                              two ? rows : 0, args.n, args.ld_preactivations});
+  if (!first.empty()) {
+    epilogue.gate_sums = static_cast<uint16_t*>(args.preactivations);
+    epilogue.up_sums =
+        two ? static_cast<uint16_t*>(args.up_preactivations) : epilogue.gate_sums + args.n;
+    epilogue.sums_stride = first.stride;
   }
-  return false;
+  return {first, up};
 }
 
 bool aligned(const InputMatrix& matrix) {
-  return reinterpret_cast<uintptr_t>(matrix.data) % (kAlignedElements * kElementBytes) == 0 &&
-         matrix.stride % kAlignedElements == 0;
+  const auto address = reinterpret_cast<uintptr_t>(matrix.data);
+  return (address | (matrix.stride * kElementBytes)) % kAlignedBytes == 0;
 }
 
 }  // namespace
@@ -120,41 +100,41 @@ Problem checked_problem(const solgemm_args& args) {
   check_size("n", args.n);
   check_size("k", args.k);
 
-  const bool swiglu = args.epilogue == SOLGEMM_SWIGLU;
-  const bool two_weights = args.b_up != nullptr;
-  const int64_t weight_rows = swiglu ? 2 * args.n : args.n;
-  const int64_t up_rows = two_weights ? args.n : 0;
-  const int64_t bias_rows = args.bias == nullptr ? 0 : 1;
+  Problem problem;
+  Shape& shape = problem.shape;
+  shape = {.m = args.m,
+           .n = args.n,
+           .k = args.k,
+           .dtype = static_cast<solgemm_dtype>(args.dtype),
+           .epilogue = {.gate = static_cast<solgemm_epilogue>(args.epilogue),
+                        .f32_output = args.output == SOLGEMM_OUTPUT_F32,
+                        .bias = args.bias},
+           .packed = args.b_packed != nullptr};
+  const int64_t weight_rows = shape.epilogue.rows_per_column() * args.n;
   const Operand a = checked({"a", "lda", args.a, args.m, args.k, args.lda});
-  const Operand b = checked({"b", "ldb", args.b, weight_rows - up_rows, args.k, args.ldb});
-  const Operand up = checked({"b_up", "ldb_up", args.b_up, up_rows, args.k, args.ldb_up});
-  const Operand bias = checked({"bias", "n", args.bias, bias_rows, weight_rows, weight_rows});
-  const Operand c = checked({"c", "ldc", args.c, args.m, args.n, args.ldc});
-  for (const Operand* input : {&a, &b, &up, &bias}) {
-    if (overlap(c, *input)) refuse(std::string("c overlaps ") + input->name);
+  const auto [b, up] =
+      shape.packed ? set_packed_weights(args, problem) : set_dense_weights(args, problem);
+  const Operand bias =
+      checked({"bias", "n", args.bias, args.bias == nullptr ? 0 : 1, weight_rows, weight_rows});
+  const Operand c = checked({"c", "ldc", args.c, args.m, args.n, args.ldc,
+                             shape.epilogue.f32_output ? int64_t{sizeof(float)} : kElementBytes});
+  const auto [gate_sums, up_sums] = set_preactivations(args, shape.epilogue);
+  for (const Operand* output : {&c, &gate_sums, &up_sums}) {
+    for (const Operand* other : {&a, &b, &up, &bias, &gate_sums, &up_sums}) {
+      if (other != output && overlap(*output, *other)) {
+        refuse(std::string(output->name) + " overlaps " + other->name);
+      }
+    }
   }
 
-  Problem problem;
+  if (!a.empty()) problem.tokens = {a.data, a.stride};
   problem.output = args.c;
   problem.output_stride = c.stride;
   problem.stream = args.stream;
   problem.constant_weights = (args.flags & SOLGEMM_CONSTANT_WEIGHTS) != 0;
-  if (!a.empty()) problem.tokens = {.data = a.data, .stride = a.stride};
-  if (!b.empty()) problem.weights = {.data = b.data, .stride = b.stride};
-  if (!up.empty()) {
-    problem.up_weights = {.data = up.data, .stride = up.stride};
-  } else if (swiglu && !b.empty()) {
-    problem.up_weights = {.data = static_cast<const uint16_t*>(b.data) + args.n * b.stride,
-                          .stride = b.stride};
-  }
-  problem.shape = {
-      .m = args.m,
-      .n = args.n,
-      .k = args.k,
-      .dtype = static_cast<solgemm_dtype>(args.dtype),
-      .epilogue = {.gate = static_cast<solgemm_epilogue>(args.epilogue), .bias = args.bias},
-      .inputs_aligned =
-          aligned(problem.tokens) && aligned(problem.weights) && aligned(problem.up_weights)};
+  shape.inputs_aligned = aligned(problem.tokens) && aligned(problem.dense.first) &&
+                         aligned(problem.dense.up) &&
+                         problem.packed.up.first_row % packed::kUnitRows == 0;
   return problem;
 }
 

@@ -3,11 +3,11 @@
 #include <cstdint>
 
 #include "epilogue.h"
+#include "operand.h"
+#include "packed/decode.h"
 #include "solgemm/solgemm.h"
 
 namespace solgemm::internal {
-
-inline constexpr int64_t kElementBytes = 2;
 
 // All that a plan may depend on. `n` counts C's columns, so a gated call reads 2n weight rows.
 struct Shape {
@@ -16,8 +16,10 @@ struct Shape {
   int64_t k = 0;
   solgemm_dtype dtype = SOLGEMM_F16;
   Epilogue epilogue{};
-  // A and the weights start, and have row strides, on multiples of 16 bytes.
+  // A and dense weights start, and have row strides, on multiples of 16 bytes. Packed weights
+  // start on a whole group of rows.
   bool inputs_aligned = true;
+  bool packed = false;
 };
 
 struct InputMatrix {
@@ -25,12 +27,19 @@ struct InputMatrix {
   int64_t stride = 0;
 };
 
+// `up` is set if the call is gated, whether it gave one matrix or two.
+template <typename Matrix>
+struct Weights {
+  Matrix first;
+  Matrix up;
+};
+
 // A call whose arguments have been checked.
 struct Problem {
   Shape shape;
   InputMatrix tokens;
-  InputMatrix weights;
-  InputMatrix up_weights;  // set for both forms of SwiGLU
+  Weights<InputMatrix> dense;  // one of these two is set
+  Weights<packed::Matrix> packed;
   void* output = nullptr;
   int64_t output_stride = 0;
   void* stream = nullptr;

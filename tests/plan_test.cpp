@@ -6,6 +6,7 @@
 
 #include "error.h"
 #include "kernels/hopper/tile.h"
+#include "validate.h"
 
 namespace solgemm::internal {
 namespace {
@@ -31,32 +32,56 @@ std::vector<Shape> many_shapes() {
   return shapes;
 }
 
-void expect_runnable_tail(const Plan& plan, const Shape& shape) {
-  EXPECT_TRUE(plan.swapped && plan.tile_tokens >= kNarrowestWithTail && plan.stage_k == kBoxK);
-  EXPECT_TRUE(plan.tail_tokens >= kNarrowestTail && plan.tail_tokens < plan.tile_tokens);
-  EXPECT_EQ(plan.tail_tokens % hopper::kSwappedWidths.step, 0);
+void expect_no_wave_added(const Plan& plan, const Shape& shape) {
   const Tail tail = tail_of(plan, shape);
-  const auto token_tiles = ceil_div<int64_t>(shape.m - tail.first_token, plan.tail_tokens);
-  EXPECT_LE(tail.jobs_before + (tail.weight_jobs * token_tiles),
-            round_up<int64_t>(job_grid(plan, shape).count(), plan.ctas / plan.cluster))
-      << "the tail adds a wave";
+  const auto token_tiles = ceil_div<int64_t>(shape.m - tail.first_token, plan.schedule.tail_tokens);
+  EXPECT_LE(
+      tail.jobs_before + (tail.weight_jobs * token_tiles),
+      round_up<int64_t>(job_grid(plan, shape).count(), plan.schedule.ctas / plan.cluster.ctas));
 }
 
 void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   SCOPED_TRACE(plan_name(plan));
-  const hopper::Widths widths = plan.swapped ? hopper::kSwappedWidths : hopper::kPlainWidths;
-  const int width = hopper::mma_width(plan);
-  EXPECT_TRUE(width >= widths.narrowest && width <= hopper::kMaxWidth && width % widths.step == 0);
-  EXPECT_LE(hopper::multipliers(plan), hopper::kMaxMultipliers);
-  EXPECT_EQ(tile_columns(plan, shape) % (kGroupRows * (plan.swapped ? 1 : plan.cluster)), 0);
-  EXPECT_TRUE(plan.token_stages() >= 2 && plan.stages <= kMaxStages);
-  EXPECT_EQ(plan.stages % plan.run_stages, 0);
-  EXPECT_LE(shared_layout(plan, hopper::tile_demand(plan)).total_bytes, gpu.shared_bytes);
-  EXPECT_TRUE(plan.ctas > 0 && plan.ctas <= gpu.sm_count && plan.ctas % plan.cluster == 0);
+  ASSERT_STREQ(broken_rule(plan, shape, gpu), nullptr);
   const JobGrid jobs = job_grid(plan, shape);
-  EXPECT_LE(plan.ctas / plan.cluster, jobs.count()) << "a cluster has no job";
-  EXPECT_TRUE(plan.band_tiles >= 1 && plan.band_tiles <= jobs.along_tokens);
-  if (plan.tail_tokens > 0) expect_runnable_tail(plan, shape);
+  EXPECT_LE(plan.schedule.ctas, gpu.sm_count);
+  EXPECT_LE(plan.schedule.ctas / plan.cluster.ctas, jobs.count()) << "a cluster has no job";
+  EXPECT_LE(plan.schedule.band_tiles, jobs.along_tokens);
+  if (plan.schedule.tail_tokens > 0) expect_no_wave_added(plan, shape);
+}
+
+TEST(Validate, NamesTheRuleThatAPlanBreaks) {
+  const Shape shape{.m = 972, .n = 4096, .k = 4096, .epilogue = {.gate = SOLGEMM_SWIGLU}};
+  const Plan legal{.kernel = Kernel::kHopper,
+                   .tile = {128, 208},
+                   .pipeline = {.stage_k = 64, .stages = 4},
+                   .schedule = {.ctas = 132, .tail_tokens = 96}};
+  ASSERT_STREQ(broken_rule(legal, shape, h100()), nullptr);
+  const std::vector<std::pair<void (*)(Plan&), std::string>> faults = {
+      {[](Plan& plan) { plan.tile.rows = 120; }, "split a group"},
+      {[](Plan& plan) { plan.tile.rows = 144; }, "taller"},
+      {[](Plan& plan) { plan.tile.tokens = 204; }, "no multiple of 8"},
+      {[](Plan& plan) { plan.tile.tokens = 264; }, "MMA's width"},
+      {[](Plan& plan) { plan.tile.tokens = 192; }, "tail's width"},
+      {[](Plan& plan) { plan.tile.packed = true; }, "other format"},
+      {[](Plan& plan) { plan.tile = {128, 128, Form::kPlain}; }, "narrower swapped tile"},
+      {[](Plan& plan) { plan.cluster.ctas = 4; }, "one CTA or two"},
+      {[](Plan& plan) { plan.pipeline = {.stage_k = 128, .stages = 2}; }, "stages of one box"},
+      {[](Plan& plan) { plan.pipeline.stages = 6; }, "shared memory"},
+      {[](Plan& plan) { plan.pipeline.token_lag = 3; }, "2 to 16 stages"},
+      {[](Plan& plan) { plan.pipeline.run_stages = 4; }, "whole runs"},
+      {[](Plan& plan) { plan.schedule.ctas = 0; }, "whole clusters"},
+      {[](Plan& plan) { plan.schedule.band_tiles = 0; }, "band"},
+      {[](Plan& plan) { plan.schedule.tail_tokens = 88; }, "tail's width"},
+      {[](Plan& plan) { plan = {Kernel::kBlackwell, {128, 200}, {}, {64, 4}, {4}}; }, "by 16"}};
+  for (const auto& [spoil, rule] : faults) {
+    Plan plan = legal;
+    spoil(plan);
+    const char* found = broken_rule(plan, shape, h100());
+    ASSERT_NE(found, nullptr) << rule;
+    EXPECT_NE(std::string(found).find(rule), std::string::npos) << found;
+    EXPECT_THROW(validate(plan, shape, h100()), Failure);
+  }
 }
 
 TEST(HopperPlan, EveryCandidateCanRunAndHasItsOwnName) {
@@ -80,39 +105,40 @@ TEST(HopperPlan, EveryCandidateCanRunAndHasItsOwnName) {
 TEST(HopperPlan, FitsTheTokenTileToM) {
   for (const auto& [m, tokens] :
        {std::pair{1, 8}, {35, 40}, {200, 200}, {972, 248}, {2053, 208}, {2379, 240}, {8192, 256}}) {
-    EXPECT_EQ(default_plan(gate_up(m)).tile_tokens, tokens) << "M = " << m;
+    EXPECT_EQ(default_plan(gate_up(m)).tile.tokens, tokens) << "M = " << m;
   }
 }
 
 // 972 tokens leave 26 weight tiles for the last wave, and 132 SMs can cut each into five.
 TEST(HopperPlan, CutsAPartlyFilledLastWaveFiner) {
   for (const auto& [m, tail] : {std::pair{390, 0}, {972, 200}, {2053, 0}, {8192, 96}}) {
-    EXPECT_EQ(default_plan(gate_up(m)).tail_tokens, tail) << "M = " << m;
+    EXPECT_EQ(default_plan(gate_up(m)).schedule.tail_tokens, tail) << "M = " << m;
   }
 }
 
 TEST(HopperPlan, NarrowLayersFillTheGpu) {
   for (const int64_t n : {2048, 4096}) {
     for (const int64_t m : {1, 16, 64, 256, 1024}) {
-      EXPECT_GE(default_plan({.m = m, .n = n, .k = 4096}).ctas, 128) << m << " x " << n;
+      EXPECT_GE(default_plan({.m = m, .n = n, .k = 4096}).schedule.ctas, 128) << m << " x " << n;
     }
   }
 }
 
 TEST(HopperPlan, EveryCompiledWidthIsSomeShapesDefault) {
-  std::set<std::pair<bool, int>> picked;
+  std::set<std::pair<Form, int>> picked;
   const auto pick = [&](const Shape& shape) {
     const Plan plan = default_plan(shape);
-    picked.emplace(plan.swapped, hopper::mma_width(plan));
+    picked.emplace(plan.tile.form, hopper::mma_width(plan));
   };
   for (int64_t n = 1024; n <= 32768; n += 1024) {
     for (int64_t m = 8; m <= 1024; m += 8) pick({.m = m, .n = n, .k = 4096});
   }
   for (int64_t n = 128; n <= 1024; n += 128) pick({.m = 4096, .n = n, .k = 4096});
-  for (const bool swapped : {true, false}) {
-    const hopper::Widths widths = swapped ? hopper::kSwappedWidths : hopper::kPlainWidths;
+  for (const Form form : {Form::kSwapped, Form::kPlain}) {
+    const hopper::Widths widths = hopper::widths_of(form);
     for (int width = widths.narrowest; width <= hopper::kMaxWidth; width += widths.step) {
-      EXPECT_TRUE(picked.contains({swapped, width})) << (swapped ? "swapped " : "plain ") << width;
+      EXPECT_TRUE(picked.contains({form, width}))
+          << (form == Form::kSwapped ? "swapped " : "plain ") << width;
     }
   }
 }

@@ -1,4 +1,4 @@
-// Barrier phases must hold however the loaders of a cluster drift apart.
+// Barrier phases must hold however the producers of a cluster drift apart.
 #include <tuple>
 
 #include "kernels/hopper/tile.h"
@@ -16,16 +16,17 @@ using internal::Plan;
 // Few CTAs and short rings, so that every barrier goes through many phases.
 std::vector<Plan> skewed_plans() {
   std::vector<Plan> plans;
-  for (Plan plan : {Plan{Kernel::kHopper, 48, 40, true}, Plan{Kernel::kHopper, 128, 200, true},
-                    Plan{Kernel::kHopper, 96, 120, false}}) {
-    plan.ctas = 4;
+  for (Plan plan : {Plan{Kernel::kHopper, {48, 40}}, Plan{Kernel::kHopper, {128, 200}},
+                    Plan{Kernel::kHopper, {96, 120, internal::Form::kPlain}}}) {
+    plan.schedule.ctas = 4;
     for (const auto& ring : {std::tuple{64, 3, 1, 0}, {128, 2, 1, 0}, {64, 4, 2, 1}}) {
-      std::tie(plan.stage_k, plan.stages, plan.run_stages, plan.token_lag) = ring;
-      for (plan.cluster = 1; plan.cluster <= 2; ++plan.cluster) {
+      std::tie(plan.pipeline.stage_k, plan.pipeline.stages, plan.pipeline.run_stages,
+               plan.pipeline.token_lag) = ring;
+      for (plan.cluster.ctas = 1; plan.cluster.ctas <= 2; ++plan.cluster.ctas) {
         plans.push_back(plan);
-        plans.emplace_back(plan).drains = true;
-        if (plan.tile_tokens == 200 && plan.stage_k == 64)
-          plans.emplace_back(plan).tail_tokens = 96;
+        plans.emplace_back(plan).pipeline.drains = true;
+        if (plan.tile.tokens == 200 && plan.pipeline.stage_k == 64)
+          plans.emplace_back(plan).schedule.tail_tokens = 96;
       }
     }
   }

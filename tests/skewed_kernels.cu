@@ -34,20 +34,21 @@ struct Skewed {
   }
 };
 
-template <int kWidth, bool kSwapped>
+template <int kWidth, typename TileForm>
 const void* kernel() {
-  using Transport = Skewed<internal::hopper::TransportOf<kSwapped>>;
+  using Transport = Skewed<internal::MulticastTransport<TileForm>>;
   return reinterpret_cast<const void*>(
-      &internal::hopper::gemm_kernel<__half, kWidth, kSwapped, Transport>);
+      &internal::hopper::gemm_kernel<__half, kWidth, TileForm, Transport>);
 }
 
 }  // namespace
 
 const void* skewed_hopper_kernel(const internal::Plan& plan) {
   const int width = internal::hopper::mma_width(plan);
-  if (!plan.swapped) return width == 96 ? kernel<96, false>() : nullptr;
-  if (width == 40) return kernel<40, true>();
-  return width == 200 ? kernel<200, true>() : nullptr;
+  if (plan.tile.form == internal::Form::kPlain)
+    return width == 96 ? kernel<96, internal::PlainForm>() : nullptr;
+  if (width == 40) return kernel<40, internal::SwappedForm>();
+  return width == 200 ? kernel<200, internal::SwappedForm>() : nullptr;
 }
 
 }  // namespace solgemm::test

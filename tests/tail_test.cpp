@@ -10,14 +10,10 @@ using internal::Plan;
 
 Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
   return {.kernel = internal::Kernel::kHopper,
-          .tile_rows = 128,
-          .tile_tokens = tile_tokens,
-          .stage_k = 64,
-          .stages = 3,
-          .cluster = cluster,
-          .ctas = 4,
-          .band_tiles = band_tiles,
-          .tail_tokens = tail_tokens};
+          .tile = {128, tile_tokens},
+          .cluster = {cluster},
+          .pipeline = {.stage_k = 64, .stages = 3},
+          .schedule = {.ctas = 4, .band_tiles = band_tiles, .tail_tokens = tail_tokens}};
 }
 
 testing::AssertionResult are_right(const std::vector<Plan>& plans, const Case& spec) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 
 #include "solgemm/solgemm.h"
 
@@ -37,7 +38,10 @@ struct Options {
   const void* bias = nullptr;
   void* stream = nullptr;
   uint32_t flags = 0;  // as in solgemm_args
+  solgemm_output output = SOLGEMM_OUTPUT_AS_INPUT;
 };
+
+enum class Gelu : uint8_t { kExact, kTanh };
 
 namespace detail {
 
@@ -53,8 +57,8 @@ inline void expect_shape(const char* name, const Input& matrix, int64_t rows, in
   throw Error(SOLGEMM_INVALID_ARGUMENT, cause.c_str());
 }
 
-inline solgemm_args make_args(const Input& a, const Input& b, const Output& c,
-                              const Options& options, solgemm_epilogue epilogue) {
+inline solgemm_args make_args(const Input& a, const Output& c, const Options& options,
+                              solgemm_epilogue epilogue) {
   expect_shape("a", a, c.rows, a.columns);
   solgemm_args args{};
   args.struct_size = sizeof args;
@@ -65,16 +69,57 @@ inline solgemm_args make_args(const Input& a, const Input& b, const Output& c,
   args.k = a.columns;
   args.a = a.data;
   args.lda = a.stride;
-  args.b = b.data;
-  args.ldb = b.stride;
   args.c = c.data;
   args.ldc = c.stride;
   args.stream = options.stream;
   args.bias = options.bias;
   args.flags = options.flags;
+  args.output = options.output;
   args.epilogue = epilogue;
   return args;
 }
+
+// `b_up` is null if `b` is the only weight.
+inline void multiply(const Input& a, const Input& b, const Input* b_up, const Output& c,
+                     const Options& options, solgemm_epilogue epilogue) {
+  const uint64_t halves = epilogue != SOLGEMM_LINEAR && b_up == nullptr ? 2 : 1;
+  expect_shape("b", b, static_cast<int64_t>(halves * c.columns), a.columns);
+  solgemm_args args = make_args(a, c, options, epilogue);
+  args.b = b.data;
+  args.ldb = b.stride;
+  if (b_up != nullptr) {
+    expect_shape("b_up", *b_up, c.columns, a.columns);
+    if (b_up->data == nullptr && b_up->rows != 0 && b_up->columns != 0) {
+      throw Error(SOLGEMM_INVALID_ARGUMENT, "b_up is null");  // to the C API, null means one weight
+    }
+    args.b_up = b_up->data;
+    args.ldb_up = b_up->stride;
+  }
+  check(solgemm_gemm(&args));
+}
+
+inline void multiply(const Input& a, const solgemm_packed& b, const solgemm_packed* b_up,
+                     const Output& c, const Options& options, solgemm_epilogue epilogue) {
+  solgemm_args args = make_args(a, c, options, epilogue);
+  args.b_packed = &b;
+  args.b_up_packed = b_up;
+  check(solgemm_gemm(&args));
+}
+
+inline solgemm_epilogue epilogue_of(Gelu gelu) {
+  return gelu == Gelu::kTanh ? SOLGEMM_GEGLU_TANH : SOLGEMM_GEGLU;
+}
+
+template <typename Void>
+solgemm_dense make_dense(const MatrixView<Void>& weights, const Options& options) {
+  return {sizeof(solgemm_dense), options.backend, options.dtype,
+          weights.rows,          weights.columns, const_cast<void*>(weights.data),
+          weights.stride,        options.stream};
+}
+
+// Deduced, so that a braced list still means an Input.
+template <typename Weight>
+using IfPacked = std::enable_if_t<std::is_same_v<Weight, solgemm_packed>>;
 
 }  // namespace detail
 
@@ -90,29 +135,83 @@ inline std::string plan_name(const solgemm_args& args) {
 
 // c = a * b^T + bias
 inline void linear(const Input& a, const Input& b, const Output& c, const Options& options = {}) {
-  detail::expect_shape("b", b, c.columns, a.columns);
-  gemm(detail::make_args(a, b, c, options, SOLGEMM_LINEAR));
+  detail::multiply(a, b, nullptr, c, options, SOLGEMM_LINEAR);
 }
 
 // c = silu(gate) * up, from one weight whose first half is the gate.
 inline void swiglu(const Input& a, const Input& b, const Output& c, const Options& options = {}) {
-  detail::expect_shape("b", b, static_cast<int64_t>(2 * static_cast<uint64_t>(c.columns)),
-                       a.columns);
-  gemm(detail::make_args(a, b, c, options, SOLGEMM_SWIGLU));
+  detail::multiply(a, b, nullptr, c, options, SOLGEMM_SWIGLU);
 }
 
 // The same from two weights.
 inline void swiglu(const Input& a, const Input& b, const Input& b_up, const Output& c,
                    const Options& options = {}) {
-  detail::expect_shape("b", b, c.columns, a.columns);
-  detail::expect_shape("b_up", b_up, c.columns, a.columns);
-  if (b_up.data == nullptr && b_up.rows != 0 && b_up.columns != 0) {
-    throw Error(SOLGEMM_INVALID_ARGUMENT, "b_up is null");  // to the C API, null means one weight
-  }
-  solgemm_args args = detail::make_args(a, b, c, options, SOLGEMM_SWIGLU);
-  args.b_up = b_up.data;
-  args.ldb_up = b_up.stride;
-  gemm(args);
+  detail::multiply(a, b, &b_up, c, options, SOLGEMM_SWIGLU);
+}
+
+// c = gelu(gate) * up, as swiglu.
+inline void geglu(const Input& a, const Input& b, const Output& c, Gelu gelu,
+                  const Options& options = {}) {
+  detail::multiply(a, b, nullptr, c, options, detail::epilogue_of(gelu));
+}
+
+inline void geglu(const Input& a, const Input& b, const Input& b_up, const Output& c, Gelu gelu,
+                  const Options& options = {}) {
+  detail::multiply(a, b, &b_up, c, options, detail::epilogue_of(gelu));
+}
+
+// Packing reads the options' backend, dtype and stream.
+
+inline size_t packed_size(const Input& weights, const Options& options) {
+  const solgemm_dense dense = detail::make_dense(weights, options);
+  size_t bytes = 0;
+  detail::check(solgemm_packed_size(&dense, &bytes));
+  return bytes;
+}
+
+// The result points into `buffer`, which stays the caller's.
+inline solgemm_packed pack(const Input& weights, void* buffer, size_t bytes,
+                           const Options& options) {
+  const solgemm_dense dense = detail::make_dense(weights, options);
+  solgemm_packed packed{};
+  packed.data = buffer;
+  packed.bytes = bytes;
+  detail::check(solgemm_pack(&dense, &packed));
+  return packed;
+}
+
+inline void unpack(const solgemm_packed& packed, const Output& weights, const Options& options) {
+  const solgemm_dense dense = detail::make_dense(weights, options);
+  detail::check(solgemm_unpack(&packed, &dense));
+}
+
+// The products again, on packed weights.
+
+template <typename Packed, typename = detail::IfPacked<Packed>>
+void linear(const Input& a, const Packed& b, const Output& c, const Options& options) {
+  detail::multiply(a, b, nullptr, c, options, SOLGEMM_LINEAR);
+}
+
+template <typename Packed, typename = detail::IfPacked<Packed>>
+void swiglu(const Input& a, const Packed& b, const Output& c, const Options& options) {
+  detail::multiply(a, b, nullptr, c, options, SOLGEMM_SWIGLU);
+}
+
+template <typename Packed, typename = detail::IfPacked<Packed>>
+void swiglu(const Input& a, const Packed& b, const Packed& b_up, const Output& c,
+            const Options& options) {
+  detail::multiply(a, b, &b_up, c, options, SOLGEMM_SWIGLU);
+}
+
+template <typename Packed, typename = detail::IfPacked<Packed>>
+void geglu(const Input& a, const Packed& b, const Output& c, Gelu gelu, const Options& options) {
+  detail::multiply(a, b, nullptr, c, options, detail::epilogue_of(gelu));
+}
+
+template <typename Packed, typename = detail::IfPacked<Packed>>
+void geglu(const Input& a, const Packed& b, const Packed& b_up, const Output& c, Gelu gelu,
+           const Options& options) {
+  detail::multiply(a, b, &b_up, c, options, detail::epilogue_of(gelu));
 }
 
 }  // namespace solgemm

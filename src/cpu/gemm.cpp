@@ -4,16 +4,15 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <exception>
 #include <iterator>
-#include <thread>
 #include <vector>
 
 #include "cpu/numbers.h"
+#include "cpu/packing.h"
+#include "cpu/tasks.h"
+#include "integers.h"
 
 // One binary runs on any x86-64, and uses AVX2 and FMA where they exist.
 #if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
@@ -30,12 +29,9 @@ constexpr int kTileTokens = 3;  // 3 x 4 sums and their operands fill 16 vector 
 constexpr int kTileRows = 4;
 constexpr int64_t kTaskTokens = 48;
 constexpr int64_t kTaskColumns = 256;
-constexpr double kProductsPerThread = 2e6;  // less work than this does not pay for a thread
 
 using Lanes = float __attribute__((vector_size(kLanes * sizeof(float))));
-using TileSums = std::array<std::array<float, kTileRows>, kTileTokens>;
-
-int64_t divide_up(int64_t value, int64_t step) { return (value + step - 1) / step; }
+using TileSums = std::array<float[kTileRows], kTileTokens>;
 
 SOLGEMM_VECTORISED void widen(const uint16_t* row, int64_t k, solgemm_dtype dtype, float* wide) {
   if (dtype == SOLGEMM_F16) {
@@ -68,60 +64,113 @@ SOLGEMM_VECTORISED TileSums multiply_tile(const float* tokens, const float* weig
   return sums;
 }
 
+// Where one token's sums of a tile belong, for apply_epilogue.
+struct Place {
+  static constexpr int kRun = kTileRows / 2;
+  using Sums = float[kTileRows];
+
+  const Problem& problem;
+  int64_t token;
+  int64_t first_column;
+
+  static bool up_first() { return false; }
+
+  void add_bias(Sums& sums) const {
+    const auto* bias = static_cast<const uint16_t*>(problem.shape.epilogue.bias);
+    const auto add = [&](float& sum, int64_t row) {
+      sum += bias == nullptr ? 0.0F : to_float(bias[row], problem.shape.dtype) + 0.0F;
+    };
+    for (int i = 0; i < columns(); ++i) {
+      add(sums[i], first_column + i);
+      if (problem.shape.epilogue.gated()) add(sums[kRun + i], problem.shape.n + first_column + i);
+    }
+  }
+
+  void store_preactivations(const Sums& sums) const {
+    const Epilogue& epilogue = problem.shape.epilogue;
+    const int64_t first = token * epilogue.sums_stride + first_column;
+    for (int i = 0; i < columns(); ++i) {
+      epilogue.gate_sums[first + i] = from_float(sums[i], problem.shape.dtype);
+      epilogue.up_sums[first + i] = from_float(sums[kRun + i], problem.shape.dtype);
+    }
+  }
+
+  void store_f32(const Sums& results) const { std::copy_n(results, columns(), output<float>()); }
+
+  void store_rounded(const Sums& results) const {
+    std::transform(results, results + columns(), output<uint16_t>(),
+                   [&](float result) { return from_float(result, problem.shape.dtype); });
+  }
+
+ private:
+  [[nodiscard]] int columns() const {
+    return std::min<int64_t>(kTileRows / problem.shape.epilogue.rows_per_column(),
+                             problem.shape.n - first_column);
+  }
+
+  template <typename Element>
+  [[nodiscard]] Element* output() const {
+    return static_cast<Element*>(problem.output) + token * problem.output_stride + first_column;
+  }
+};
+
 // One thread's fp32 copies of the rows in use, padded with zeros to whole vectors.
 class Worker {
  public:
   explicit Worker(const Problem& problem)
       : problem_(problem),
         shape_(problem.shape),
-        padded_k_(divide_up(shape_.k, kLanes) * kLanes),
-        tile_columns_(shape_.epilogue.gated() ? kTileRows / 2 : kTileRows),
-        tokens_(divide_up(std::min(shape_.m, kTaskTokens), kTileTokens) * kTileTokens * padded_k_),
-        weights_(kTileRows * padded_k_) {}
+        padded_k_(round_up<int64_t>(shape_.k, kLanes)),
+        tile_columns_(kTileRows / shape_.epilogue.rows_per_column()),
+        tokens_(round_up<int64_t>(std::min(shape_.m, kTaskTokens), kTileTokens) * padded_k_),
+        weights_(kTileRows * padded_k_),
+        unpacked_(shape_.packed ? shape_.k : 0) {}
 
   void run_task(int64_t first_token, int64_t first_column) {
     const int64_t tokens = std::min(kTaskTokens, shape_.m - first_token);
     const int64_t end_column = std::min(first_column + kTaskColumns, shape_.n);
     load(problem_.tokens, first_token, tokens, tokens_.data());
     for (int64_t column = first_column; column < end_column; column += tile_columns_) {
-      const int64_t columns = std::min(tile_columns_, end_column - column);
-      load(problem_.weights, column, columns, weights_.data());
-      if (shape_.epilogue.gated()) {
-        load(problem_.up_weights, column, columns, weights_.data() + tile_columns_ * padded_k_);
+      if (shape_.packed) {
+        load_weights(problem_.packed, column);
+      } else {
+        load_weights(problem_.dense, column);
       }
       for (int64_t token = 0; token < tokens; token += kTileTokens) {
-        const TileSums sums =
+        TileSums sums =
             multiply_tile(tokens_.data() + token * padded_k_, weights_.data(), padded_k_);
         for (int64_t i = 0; i < std::min<int64_t>(kTileTokens, tokens - token); ++i) {
-          store(sums[i], first_token + token + i, column, columns);
+          const Place place{problem_, first_token + token + i, column};
+          apply_epilogue(shape_.epilogue, place, sums[i]);
+          if (!shape_.epilogue.f32_output) place.store_rounded(sums[i]);
         }
       }
     }
   }
 
  private:
-  void load(const InputMatrix& matrix, int64_t first_row, int64_t rows, float* wide) const {
+  static const uint16_t* row_of(const InputMatrix& matrix, int64_t row) {
+    return static_cast<const uint16_t*>(matrix.data) + row * matrix.stride;
+  }
+
+  const uint16_t* row_of(const packed::Matrix& matrix, int64_t row) {
+    decode_row(matrix, row, shape_.k, unpacked_.data());
+    return unpacked_.data();
+  }
+
+  template <typename Matrix>
+  void load(const Matrix& matrix, int64_t first_row, int64_t rows, float* wide) {
     for (int64_t row = 0; row < rows; ++row) {
-      widen(static_cast<const uint16_t*>(matrix.data) + (first_row + row) * matrix.stride, shape_.k,
-            shape_.dtype, wide + row * padded_k_);
+      widen(row_of(matrix, first_row + row), shape_.k, shape_.dtype, wide + row * padded_k_);
     }
   }
 
-  [[nodiscard]] float with_bias(float sum, int64_t weight_row) const {
-    const auto* bias = static_cast<const uint16_t*>(problem_.shape.epilogue.bias);
-    return bias == nullptr ? sum : sum + to_float(bias[weight_row], shape_.dtype);
-  }
-
-  void store(const TileSums::value_type& sums, int64_t token, int64_t column,
-             int64_t columns) const {
-    uint16_t* output = static_cast<uint16_t*>(problem_.output) + token * problem_.output_stride;
-    for (int64_t i = 0; i < columns; ++i) {
-      float value = with_bias(sums[i], column + i);
-      if (shape_.epilogue.gated()) {
-        const float up = with_bias(sums[tile_columns_ + i], shape_.n + column + i);
-        value = value / (1 + std::exp(-value)) * up;
-      }
-      output[column + i] = from_float(value, shape_.dtype);
+  template <typename Matrix>
+  void load_weights(const Weights<Matrix>& weights, int64_t column) {
+    const int64_t columns = std::min(tile_columns_, shape_.n - column);
+    load(weights.first, column, columns, weights_.data());
+    if (shape_.epilogue.gated()) {
+      load(weights.up, column, columns, weights_.data() + tile_columns_ * padded_k_);
     }
   }
 
@@ -131,43 +180,24 @@ class Worker {
   int64_t tile_columns_;
   std::vector<float> tokens_;
   std::vector<float> weights_;
+  std::vector<uint16_t> unpacked_;
 };
-
-int thread_count(const Shape& shape, int64_t tasks) {
-  static const unsigned cores = std::thread::hardware_concurrency();
-  const double products = static_cast<double>(std::max<int64_t>(shape.m, kLanes)) *
-                          static_cast<double>(shape.n) * static_cast<double>(shape.k + kLanes);
-  return std::max(1, static_cast<int>(std::min<double>({products / kProductsPerThread,
-                                                        static_cast<double>(tasks),
-                                                        static_cast<double>(cores)})));
-}
 
 }  // namespace
 
 void cpu_gemm(const Problem& problem) {
-  const int64_t token_blocks = divide_up(problem.shape.m, kTaskTokens);
-  const int64_t tasks = token_blocks * divide_up(problem.shape.n, kTaskColumns);
+  const Shape& shape = problem.shape;
+  const int64_t token_blocks = ceil_div(shape.m, kTaskTokens);
+  const int64_t tasks = token_blocks * ceil_div(shape.n, kTaskColumns);
+  const double products = static_cast<double>(std::max<int64_t>(shape.m, kLanes)) *
+                          static_cast<double>(shape.n) * static_cast<double>(shape.k + kLanes);
+  const int threads = thread_count(products, tasks);
   // All memory is taken first, so a call that cannot have it writes nothing.
   std::vector<Worker> workers;
-  std::generate_n(std::back_inserter(workers), thread_count(problem.shape, tasks),
-                  [&] { return Worker(problem); });
-
-  std::atomic<int64_t> next_task = 0;
-  const auto work = [&](Worker* worker) {
-    for (int64_t task = next_task++; task < tasks; task = next_task++) {
-      worker->run_task(task % token_blocks * kTaskTokens, task / token_blocks * kTaskColumns);
-    }
-  };
-  std::vector<std::jthread> threads;
-  threads.reserve(workers.size() - 1);
-  for (size_t i = 1; i < workers.size(); ++i) {
-    try {
-      threads.emplace_back(work, &workers[i]);
-    } catch (const std::exception&) {
-      break;  // the threads that did start share the work
-    }
-  }
-  work(workers.data());
+  std::generate_n(std::back_inserter(workers), threads, [&] { return Worker(problem); });
+  run_tasks(threads, tasks, [&](int thread, int64_t task) {
+    workers[thread].run_task(task % token_blocks * kTaskTokens, task / token_blocks * kTaskColumns);
+  });
 }
 
 }  // namespace solgemm::internal

@@ -1,5 +1,5 @@
-# The tuned kernels. Their planners are plain C++ and in every build, for `solgemm explain`.
-target_sources(solgemm_objects PRIVATE blackwell/plan.cpp hopper/plan.cpp)
+# The planners are plain C++ and in every build, for `solgemm explain`.
+target_sources(solgemm_objects PRIVATE blackwell/plan.cpp hopper/plan.cpp portable/plan.cpp)
 
 function(add_kernels gencode)
   target_sources(solgemm_objects PRIVATE ${ARGN})
@@ -8,7 +8,9 @@ function(add_kernels gencode)
 endfunction()
 
 if(SOLGEMM_WITH_CUDA)
-  target_sources(solgemm_objects PRIVATE tiled/launch.cpp tiled/params.cpp)
+  target_sources(solgemm_objects PRIVATE tiled/launch.cpp tiled/params.cpp tiled/tensor_map.cpp
+                                         weights/dense.cpp)
+  add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/launch.cu weights/packing.cu)
 endif()
 if(SOLGEMM_WITH_HOPPER)
   add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants_f16.cu hopper/variants_bf16.cu)

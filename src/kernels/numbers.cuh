@@ -1,4 +1,4 @@
-// The arithmetic that every GPU kernel's epilogue shares. `Element` is __half or __nv_bfloat16.
+// The 16-bit types on a GPU. `Element` is __half or __nv_bfloat16.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <type_traits>
+
+#include "activations.h"
 
 namespace solgemm::internal {
 
@@ -17,7 +19,7 @@ __device__ inline float to_float(__nv_bfloat16 value) { return __bfloat162float(
 
 // Rounds two values to nearest; `low` lands at the lower address.
 template <typename Element>
-__device__ inline uint32_t pack(float low, float high) {
+__device__ inline uint32_t round_pair(float low, float high) {
   uint32_t pair = 0;
   if constexpr (kIsBf16<Element>) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -27,14 +29,8 @@ __device__ inline uint32_t pack(float low, float high) {
   return pair;
 }
 
-// silu(gate) * up, in instructions that no compiler flag changes, so every build has the same bits.
 __device__ inline float swiglu(float gate, float up) {
-  constexpr float kLog2E = 1.44269504088896341F;
-  float decay = 0;
-  float sigmoid = 0;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(__fmul_rn(gate, -kLog2E)));
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(sigmoid) : "f"(__fadd_rn(1.0F, decay)));
-  return __fmul_rn(__fmul_rn(gate, sigmoid), up);
+  return arithmetic::multiply(Silu::of(gate), up);
 }
 
 }  // namespace solgemm::internal

@@ -41,9 +41,9 @@ Planner refitted(const std::vector<Plan>& plans) {
   return [plans](const Shape& shape) {
     std::vector<Plan> fitted = plans;
     for (Plan& plan : fitted) {
-      const int tail_tokens = plan.tail_tokens;
+      const int tail_tokens = plan.schedule.tail_tokens;
       plan = completed(plan, internal::blackwell::tile_demand(plan), shape, small_b200());
-      plan.tail_tokens = tail_tokens;
+      plan.schedule.tail_tokens = tail_tokens;
     }
     return fitted;
   };
@@ -73,7 +73,7 @@ TEST_F(BlackwellModel, RunsEveryPlanOfTheSuite) {
   std::map<int, std::map<std::string, Plan>> by_width;
   for (const Shape& shape : suite_shapes()) {
     for (const Plan& plan : blackwell_plans(shape, b200())) {
-      by_width[plan.tile_tokens][plan_name(plan)] = plan;
+      by_width[plan.tile.tokens][plan_name(plan)] = plan;
     }
   }
   for (const auto& [tokens, named] : by_width) {
@@ -94,12 +94,11 @@ TEST_F(BlackwellModel, RunsTheDefaultsOnAWholeGrid) {
 
 TEST_F(BlackwellModel, RunsATailInEveryTypeAndEpilogue) {
   const Plan alone{.kernel = internal::Kernel::kBlackwell,
-                   .tile_rows = 128,
-                   .tile_tokens = 208,
-                   .stage_k = 64,
-                   .tail_tokens = 112};
+                   .tile = {128, 208},
+                   .pipeline = {.stage_k = 64},
+                   .schedule = {.tail_tokens = 112}};
   Plan paired = alone;
-  paired.cluster = 2;
+  paired.cluster.ctas = 2;
   for (const Case& spec : variants_of({.m = 395, .n = 328, .k = 192})) {
     ASSERT_TRUE(is_right_under_every_plan(model_backend(refitted({alone, paired})), spec));
   }
@@ -145,10 +144,9 @@ class BlackwellModelCatches : public BlackwellModel {
   // Three tiles of one stage for each CTA. The ring never wraps, so no fault overruns a barrier.
   static std::string complaints(const Sabotage& sabotage, int group) {
     const Plan plan{.kernel = internal::Kernel::kBlackwell,
-                    .tile_rows = 128,
-                    .tile_tokens = 256,
-                    .stage_k = 64,
-                    .cluster = group};
+                    .tile = {128, 256},
+                    .cluster = {group},
+                    .pipeline = {.stage_k = 64}};
     try {
       const testing::AssertionResult result =
           is_right(model_backend(refitted({plan}), sabotage), {.m = 256, .n = 1536, .k = 64});

@@ -10,6 +10,7 @@
 #include "blackwell/suite.h"
 #include "kernels/blackwell/tile.h"
 #include "planner.h"
+#include "validate.h"
 
 namespace solgemm::test {
 namespace {
@@ -31,31 +32,24 @@ std::vector<Shape> shapes() {
   return all;
 }
 
-// The limits are the PTX ISA's and a B200's, spelt out again.
-bool is_legal(const Plan& plan, const Shape& shape) {
+// What the kernel's own rules should come to, in the PTX ISA's and a B200's numbers.
+bool fits_a_b200(const Plan& plan, const Shape& shape) {
   const internal::SharedLayout shared = shared_layout(plan, internal::blackwell::tile_demand(plan));
-  const bool group = (plan.cluster == 1 || plan.cluster == 2) && plan.ctas % plan.cluster == 0;
-  const bool grid = plan.ctas > 0 && plan.ctas <= 148 &&
-                    plan.ctas / plan.cluster <= job_grid(plan, shape).count();
-  const bool rows = plan.tile_rows > 0 && plan.tile_rows <= 128 &&
-                    plan.tile_rows % (shape.epilogue.gated() ? 16 : 8) == 0;
-  const bool tensor_memory = plan.tile_tokens > 0 && plan.tile_tokens % 16 == 0 &&
-                             2 * plan.tile_tokens <= 512 && plan.tail_tokens % 16 == 0 &&
-                             plan.tail_tokens < plan.tile_tokens;
-  const bool ring = plan.token_stages() >= 3 && plan.stages <= 16 &&
-                    plan.stages % plan.run_stages == 0 && shared.total_bytes <= 232448;
+  const bool grid = plan.schedule.ctas <= 148 &&
+                    plan.schedule.ctas / plan.cluster.ctas <= job_grid(plan, shape).count();
+  const bool tensor_memory = plan.tile.rows <= 128 && 2 * plan.tile.tokens <= 512;
+  const bool ring = plan.pipeline.token_stages() >= 3 && shared.total_bytes <= 232448;
   const bool swizzle_aligned = shared.weight_stage_bytes % 1024 == 0 && shared.tokens % 1024 == 0 &&
                                shared.token_box_bytes % 1024 == 0;
-  const bool barrier_can_count =
-      plan.cluster * ((plan.run_stages * shared.weight_stage_bytes) + shared.token_stage_bytes) <
-      (1 << 20);
-  return group && grid && rows && tensor_memory && ring && swizzle_aligned && barrier_can_count;
+  return grid && tensor_memory && ring && swizzle_aligned;
 }
 
 TEST(BlackwellPlans, AreWithinTheHardwaresLimits) {
   for (const Shape& shape : shapes()) {
     for (const Plan& plan : blackwell_plans(shape, b200())) {
-      ASSERT_TRUE(is_legal(plan, shape)) << plan_name(plan) << " m=" << shape.m << " n=" << shape.n;
+      ASSERT_STREQ(broken_rule(plan, shape, b200()), nullptr) << plan_name(plan);
+      ASSERT_TRUE(fits_a_b200(plan, shape))
+          << plan_name(plan) << " m=" << shape.m << " n=" << shape.n;
     }
   }
 }
@@ -67,7 +61,7 @@ TEST(BlackwellPlans, StartWithTheDefaultHaveTheirOwnNamesAndOneHasNoPair) {
     for (const Plan& plan : plans) names.insert(plan_name(plan));
     ASSERT_EQ(plans.front(), choose_plan(shape, b200(), best_kernel(shape, b200())));
     ASSERT_EQ(names.size(), plans.size());
-    ASSERT_GT(std::ranges::count(plans, 1, &Plan::cluster), 0);
+    ASSERT_GT(std::ranges::count(plans, internal::ClusterPlan{1}, &Plan::cluster), 0);
   }
 }
 
@@ -77,9 +71,9 @@ TEST(BlackwellPlans, ReadTheSuitesWeightsOnceInLongRunsOnMostSms) {
     const Plan plan = default_blackwell_plan(shape, b200());
     SCOPED_TRACE(plan_name(plan));
     EXPECT_EQ(job_grid(plan, shape).along_tokens, 1);
-    EXPECT_GE(plan.run_stages * plan.stage_k, 128);
-    EXPECT_GE(plan.stages * plan.tile_rows * plan.stage_k * 2, 64 << 10);
-    EXPECT_GE(plan.ctas, 128);
+    EXPECT_GE(plan.pipeline.run_stages * plan.pipeline.stage_k, 128);
+    EXPECT_GE(plan.pipeline.stages * plan.tile.rows * plan.pipeline.stage_k * 2, 64 << 10);
+    EXPECT_GE(plan.schedule.ctas, 128);
   }
 }
 

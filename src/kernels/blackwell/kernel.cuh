@@ -6,9 +6,11 @@
 
 #include "kernels/blackwell/accumulators.cuh"
 #include "kernels/blackwell/descriptors.h"
-#include "kernels/tiled/epilogue.cuh"
-#include "kernels/tiled/loader.cuh"
+#include "kernels/tiled/fragment.cuh"
 #include "kernels/tiled/prefetch.cuh"
+#include "kernels/tiled/producer.cuh"
+#include "kernels/tiled/transport.cuh"
+#include "kernels/tiled/writers.cuh"
 
 namespace solgemm::internal::blackwell {
 
@@ -44,8 +46,11 @@ struct PairTransport {
 template <typename Element, typename Isa>
 class Multiplier {
  public:
-  __device__ Multiplier(const TiledParams& params, const Accumulators<Isa>& accumulators)
-      : params_(params), ring_(params), accumulators_(accumulators) {}
+  __device__ Multiplier(const DenseParams& params, const Accumulators<Isa>& accumulators)
+      : params_(params.tiled),
+        layout_(params.weights),
+        ring_(params.tiled),
+        accumulators_(accumulators) {}
 
   // Returns when both accumulators are free again, after which no CTA signals this one.
   __device__ void run() {
@@ -64,7 +69,7 @@ class Multiplier {
 
  private:
   __device__ void multiply_stage(uint32_t sums, uint32_t instruction, int step) const {
-    uint64_t weights = shared_descriptor(ring_.weights(), params_.weight_group_stride);
+    uint64_t weights = shared_descriptor(first_weight_box(layout_, ring_), layout_.group_stride);
     uint64_t tokens = shared_descriptor(ring_.tokens(), kGroupBytes);
     ring_.wait_full();
     Isa::fence_after_sync();
@@ -76,13 +81,14 @@ class Multiplier {
         Isa::multiply(sums, advanced(weights, k_bytes), advanced(tokens, k_bytes), instruction,
                       k_bytes > 0 ? 1 : step | box);
       }
-      weights = advanced(weights, params_.weight_box_stride);
+      weights = advanced(weights, layout_.box_stride);
       tokens = advanced(tokens, params_.shared.token_box_bytes);
     } while (++box < params_.stage_boxes);
     Isa::commit(ring_.empty_barrier());
   }
 
   const TiledParams& params_;
+  const DenseLayout& layout_;
   Ring ring_;
   Accumulators<Isa> accumulators_;
 };
@@ -109,20 +115,17 @@ class Storer {
                                       load_row_bias<Element>(params_.output, tile, patch_row(1))};
       first_token_ = first_token_of(tile, warpgroup_);
       end_token_ = first_token_of(tile, warpgroup_ + 1);
-      writer_.begin({tile.column, tile.token + first_token_, end_token_ - first_token_}, 0);
+      writer_.begin(
+          {tile.column, tile.token + first_token_, tile.columns, end_token_ - first_token_}, 0);
       accumulators_.wait_full();
       __syncwarp();
-      if (params_.output.swiglu) {
-        store<true>(bias);
-      } else {
-        store<false>(bias);
-      }
+      store(walk, bias);
       accumulators_.release();
     }
   }
 
  private:
-  using Writer = ChunkWriter<kMmaRows>;
+  using Writer = SwappedWriter<kMmaRows>;
   static constexpr int kPatches = kWarpThreads / kPatchRows;
   static constexpr int kPatchSums = kPatchRows * kPatchTokens / kWarpThreads;
   static_assert(Writer::kTokens == kPatchTokens && kTokenStep % kPatchTokens == 0);
@@ -137,9 +140,8 @@ class Storer {
   }
 
   // The next chunk leaves tensor memory while this one passes through shared memory.
-  template <bool kSwiglu>
-  __device__ void store(const RowBias (&bias)[kPatches]) {
-    const bool up_first = params_.output.up_first;
+  __device__ void store(const TileWalk& walk, const RowBias (&bias)[kPatches]) {
+    const bool rounds = !params_.output.epilogue.f32_output;
     float sums[kPatches][kPatchSums];
     start_loads(first_token_, sums);
 #pragma unroll 1
@@ -147,14 +149,17 @@ class Storer {
       Isa::wait_for_loads();
 #pragma unroll
       for (int patch = 0; patch < kPatches; ++patch) {
-        const float* early = sums[patch];
-        const float* late = early + (kPatchSums / 2);
-        writer_.stage(0, patch * kPatchRows,
-                      finish_sums<Element, kSwiglu>(early, bias[patch], up_first),
-                      finish_sums<Element, kSwiglu>(late, bias[patch], up_first));
+        float (&own)[kPatchSums] = sums[patch];
+        finish_sums<Element>(
+            params_.output,
+            SwappedFragment<TileWalk>{{walk, {patch_row(patch), token}}, bias[patch]}, own);
+        __syncwarp();
+        if (!rounds) continue;
+        writer_.stage(0, patch * kPatchRows, round_four<Element>(own),
+                      round_four<Element>(own + (kPatchSums / 2)));
       }
       start_loads(token + kPatchTokens, sums);
-      writer_.write();
+      if (rounds) writer_.write();
       __syncwarp();
     }
   }
@@ -188,23 +193,24 @@ __device__ void sync_group() {
   }
 }
 
-// `warp` counts those that load.
+// `warp` counts the producer's.
 template <typename Isa>
-__device__ void run_loading_warp(const TiledParams& params, int warp) {
-  static_assert(kStoringWarps + kLoadingWarps == kMultiplyingWarp);
-  using Transport = std::conditional_t<Isa::kCtas == kPair, PairTransport<Isa>, MulticastTransport>;
-  prepare_loading(params, warp, kLoadingWarps, 1);  // one commit empties a stage
+__device__ void run_producer_warp(const DenseParams& params, int warp) {
+  static_assert(kStoringWarps + kProducerWarps == kMultiplyingWarp);
+  using Transport =
+      std::conditional_t<Isa::kCtas == kPair, PairTransport<Isa>, MulticastTransport<SwappedForm>>;
+  prepare_ring(params.tiled, params.maps, warp, kProducerWarps, 1);  // one commit empties a stage
   sync_group<Isa>();
-  if (ptx::elect_one()) Loader<Transport>(params).run(warp);
+  if (ptx::elect_one()) Producer<Transport, DenseLayout>(params).run(warp);
   sync_group<Isa>();
 }
 
 template <typename Element, typename Isa>
-__device__ void run_multiplying_warp(const TiledParams& params) {
-  Accumulators<Isa>::init_barriers(params);
+__device__ void run_multiplying_warp(const DenseParams& params) {
+  Accumulators<Isa>::init_barriers(params.tiled);
   ptx::fence_barrier_init();
   sync_group<Isa>();
-  const Accumulators<Isa> accumulators(params, true);
+  const Accumulators<Isa> accumulators(params.tiled, true);
   // No sooner: the next kernel could take this SM's tensor memory, and then wait for this one.
   ptx::let_next_kernel_start();
   if (ptx::cluster_rank() == 0 && ptx::elect_one()) {
@@ -222,13 +228,13 @@ __device__ void run_storing_warp(const TiledParams& params, int warp) {
 }
 
 template <typename Element, typename Isa>
-__device__ void run_role(const TiledParams& params) {
-  prefetch_first_lines(params.first_lines);
+__device__ void run_role(const DenseParams& params) {
+  prefetch_first_lines(params.weights.first_lines);
   const int warp = ptx::warp();
   if (warp < kStoringWarps) {
-    run_storing_warp<Element, Isa>(params, warp);
+    run_storing_warp<Element, Isa>(params.tiled, warp);
   } else if (warp < kMultiplyingWarp) {
-    run_loading_warp<Isa>(params, warp - kStoringWarps);
+    run_producer_warp<Isa>(params, warp - kStoringWarps);
   } else {
     run_multiplying_warp<Element, Isa>(params);
   }

@@ -11,14 +11,14 @@ namespace blackwell {
 
 template <typename Element, int kCtas>
 __global__ void __launch_bounds__(kThreads, 1)
-    gemm_kernel(const __grid_constant__ TiledParams params) {
+    gemm_kernel(const __grid_constant__ DenseParams params) {
   run_role<Element, ptx::Tcgen05<kCtas>>(params);
 }
 
 template <typename Element>
 const void* variant(const Plan& plan) {
-  return reinterpret_cast<const void*>(plan.cluster == kPair ? &gemm_kernel<Element, kPair>
-                                                             : &gemm_kernel<Element, 1>);
+  return reinterpret_cast<const void*>(plan.cluster.ctas == kPair ? &gemm_kernel<Element, kPair>
+                                                                  : &gemm_kernel<Element, 1>);
 }
 
 }  // namespace blackwell

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../../plan.h"
+#include "problem.h"
 
 namespace solgemm::internal {
 

@@ -10,7 +10,6 @@ namespace solgemm::internal {
 namespace {
 
 using blackwell::kMmaRows;
-using blackwell::kPair;
 
 // The cost model's figures. None was measured with this kernel: docs/blackwell.md has the sources.
 constexpr double kClocksPerNs = 1.5;
@@ -22,11 +21,12 @@ constexpr double kPairStartClocks = 500;
 template <typename Visit>
 void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
   const auto fewest_tiles = ceil_div<int64_t>(shape.m, kMaxTileTokens);
-  Plan plan{.kernel = Kernel::kBlackwell, .tile_rows = kMmaRows};
+  Plan plan{.kernel = Kernel::kBlackwell, .tile = {.rows = kMmaRows}};
   for (int split = 0; split < kTokenSplits; ++split) {
     const int tokens = fitted_tokens(shape.m, fewest_tiles + split, blackwell::kTokenStep);
-    if (std::exchange(plan.tile_tokens, tokens) == tokens) continue;
-    for (plan.cluster = 1; plan.cluster <= std::min(kPair, gpu.sm_count); ++plan.cluster) {
+    if (std::exchange(plan.tile.tokens, tokens) == tokens) continue;
+    for (plan.cluster.ctas = 1; plan.cluster.ctas <= std::min(kPair, gpu.sm_count);
+         ++plan.cluster.ctas) {
       visit(plan);
     }
   }
@@ -35,17 +35,17 @@ void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
 double modelled_clocks(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   // Of one MMA, which the tensor cores or shared memory's 128 bytes a clock may limit.
   const int stored_tokens = blackwell::tile_demand(plan).stored_tokens;
-  const double mma = std::max(plan.tile_tokens / 2.0, (kMmaRows + stored_tokens) / 4.0);
-  const double fill = (plan.tile_rows + stored_tokens) * 2.0 * kMmaK / kFillBytesPerClock;
+  const double mma = std::max(plan.tile.tokens / 2.0, (kMmaRows + stored_tokens) / 4.0);
+  const double fill = (plan.tile.rows + stored_tokens) * 2.0 * kMmaK / kFillBytesPerClock;
   const auto k = static_cast<double>(shape.k);
   const double mmas = timed_waves(plan, blackwell::kTokenStep, shape, gpu) * k / kMmaK;
   const double dram = weight_bytes(shape) / gpu.dram_bytes_per_ns * kClocksPerNs;
   return std::max(dram, mmas * std::max(mma, fill)) + (kExposedFill * mmas * fill) +
-         (plan.cluster == kPair ? kPairStartClocks : 0);
+         (plan.cluster.ctas == kPair ? kPairStartClocks : 0);
 }
 
 Plan with_ring(Plan plan, int stage_k, const Shape& shape, const Gpu& gpu) {
-  plan.stage_k = stage_k;
+  plan.pipeline.stage_k = stage_k;
   return completed(plan, blackwell::tile_demand(plan), shape, gpu);
 }
 
@@ -53,7 +53,8 @@ Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
   const TileDemand demand = blackwell::tile_demand(plan);
   plan = with_ring(plan, longest_stage_k(plan, demand, shape, gpu), shape, gpu);
   // Three stages of 128 hold no more than double runs do, and are freed in coarser steps.
-  if (shape.m > plan.tile_tokens || plan.stages * plan.stage_k >= 4 * 2 * kBoxK) return plan;
+  if (shape.m > plan.tile.tokens || plan.pipeline.stages * plan.pipeline.stage_k >= 4 * 2 * kBoxK)
+    return plan;
   return with_double_runs(plan, demand, shape, gpu).value_or(plan);
 }
 
@@ -62,10 +63,10 @@ Plan with_default_ring(Plan plan, const Shape& shape, const Gpu& gpu) {
 Plan default_blackwell_plan(const Shape& shape, const Gpu& gpu) {
   Plan fastest;
   double fastest_clocks = std::numeric_limits<double>::infinity();
-  for_each_tile(shape, gpu, [&](Plan tile) {
-    tile.tile_rows = fewest_rows(tile, shape, gpu);
-    if (const double clocks = modelled_clocks(tile, shape, gpu); clocks < fastest_clocks) {
-      fastest = tile;
+  for_each_tile(shape, gpu, [&](Plan plan) {
+    plan.tile.rows = fewest_rows(plan, shape, gpu);
+    if (const double clocks = modelled_clocks(plan, shape, gpu); clocks < fastest_clocks) {
+      fastest = plan;
       fastest_clocks = clocks;
     }
   });
@@ -77,15 +78,15 @@ std::vector<Plan> blackwell_plans(const Shape& shape, const Gpu& gpu) {
   const auto add_rings = [&](const Plan& tile) {
     for (int stage_k = kMaxStageK; stage_k >= kBoxK; stage_k /= 2) {
       const Plan plan = with_ring(tile, stage_k, shape, gpu);
-      if (plan.stages < 3) continue;
+      if (plan.pipeline.stages < 3) continue;
       add_new(plans, plan);
       add_new(plans, with_tail(plan, blackwell::kTokenStep, shape, gpu));
     }
   };
-  for_each_tile(shape, gpu, [&](Plan tile) {
-    add_rings(tile);
-    tile.tile_rows = fewest_rows(tile, shape, gpu);
-    add_rings(tile);
+  for_each_tile(shape, gpu, [&](Plan plan) {
+    add_rings(plan);
+    plan.tile.rows = fewest_rows(plan, shape, gpu);
+    add_rings(plan);
   });
   return plans;
 }

@@ -8,17 +8,16 @@ namespace solgemm::internal::blackwell {
 
 inline constexpr int kMmaRows = 128;  // of each CTA: a weight row to each lane of tensor memory
 inline constexpr int kTokenStep = 16;
-inline constexpr int kPair = 2;
 
 // The storing warpgroups come first, and split a tile's tokens between them. One more warpgroup
-// holds the loading warps and the multiplying warp.
+// holds the producer warps and the multiplying warp.
 inline constexpr int kStoringWarpgroups = 2;
 inline constexpr int kStoringWarps = kStoringWarpgroups * kWarpgroupWarps;
 inline constexpr int kStoringThreads = kStoringWarps * kWarpThreads;
 inline constexpr int kMultiplyingWarp = kStoringWarps + kWarpgroupWarps - 1;
 inline constexpr int kThreads = kStoringThreads + kWarpgroupThreads;
 
-// Named barriers. The lower numbers are ChunkWriter's.
+// Named barriers. The lower numbers are SwappedWriter's.
 inline constexpr int kAllocationBarrier = 1 + kStoringWarpgroups;
 inline constexpr int kCtaBarrier = kAllocationBarrier + 1;
 
@@ -30,8 +29,20 @@ static_assert(kAccumulators * kMaxTileTokens <= kMostColumns);
 // Each CTA of a pair holds half of the token tile.
 constexpr TileDemand tile_demand(const Plan& plan) {
   return {.mma_rows = kMmaRows,
-          .stored_tokens = plan.tile_tokens / plan.cluster,
+          .stored_tokens = plan.tile.tokens / plan.cluster.ctas,
           .storing_warpgroups = kStoringWarpgroups};
+}
+
+// This kernel's part of validate.h.
+constexpr const char* broken_rule(const Plan& plan) {
+  const TilePlan& tile = plan.tile;
+  if (tile.form != Form::kSwapped || tile.packed) return "only dense swapped tiles are built";
+  if (tile.rows > kMmaRows) return "its tile is taller than tensor memory";
+  if (tile.tokens > kMaxTileTokens || tile.tokens % kTokenStep != 0 ||
+      plan.schedule.tail_tokens % kTokenStep != 0) {
+    return "an MMA is 16 to 256 tokens wide, by 16";
+  }
+  return nullptr;
 }
 
 }  // namespace solgemm::internal::blackwell

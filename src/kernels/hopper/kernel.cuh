@@ -1,36 +1,29 @@
-// The Hopper kernel: warpgroup 0 loads, and one or two more multiply and store.
+// The Hopper kernel for dense weights.
 #pragma once
-
-#include <type_traits>
 
 #include "kernels/hopper/mma_stream.cuh"
 #include "kernels/hopper/results.cuh"
-#include "kernels/hopper/transport.cuh"
-#include "kernels/hopper/wgmma.cuh"
-#include "kernels/tiled/prefetch.cuh"
+#include "kernels/hopper/roles.cuh"
+#include "kernels/tiled/transport.cuh"
 
 namespace solgemm::internal::hopper {
-
-inline constexpr int kMaxThreads = (1 + kMaxMultipliers) * kWarpgroupThreads;
-inline constexpr int kLoaderRegisters = 40;
-inline constexpr int kMultiplierRegisters = 232;
 
 // One warpgroup's share of every tile: 64 by kWidth. Between two tiles it only rounds the sums. The
 // rest are chores, spread along K: storing each chunk of the tile before, and then finding this
 // tile's place in C. The warpgroups do theirs in turn, so that one always feeds the tensor cores.
-template <typename Element, int kWidth, bool kSwapped>
-class Multiplier {
+template <typename Element, int kWidth, typename TileForm>
+class Consumer {
  public:
   static constexpr int kSums = kWidth / 2;
   static constexpr bool kNeedsMoreRegisters = kSums > 64;
 
-  // `warp` counts those that multiply.
-  __device__ Multiplier(const TiledParams& params, int warp)
-      : params_(params),
+  // `warp` counts the consumers'.
+  __device__ Consumer(const DenseParams& params, int warp)
+      : params_(params.tiled),
         warp_(warp),
         mmas_(params, warp / kWarpgroupWarps),
-        walk_(params.schedule),
-        results_(params, warp) {}
+        walk_(params_.schedule),
+        results_(params_, warp) {}
 
   __device__ __forceinline__ void run() {
     ptx::wait_for_previous_kernel();
@@ -39,22 +32,18 @@ class Multiplier {
       multiply(sums);
 #pragma unroll 1
       while (next_chore_ < kChores) do_chore();
-      if (params_.output.swiglu) {
-        results_.template take<true>(sums);
-      } else {
-        results_.template take<false>(sums);
-      }
-      next_chore_ = 0;
+      results_.take(sums, walk_, warp_ * kWarpRows);
+      next_chore_ = params_.output.epilogue.f32_output ? kChunks : 0;
     }
+    if (params_.output.epilogue.f32_output) return;
     // Nothing hides the last tile's stores, so they are spared the loop's predicates.
 #pragma unroll
-    for (int chunk = 0; chunk < Results::kChunks; ++chunk) results_.store_chunk(chunk);
+    for (int chunk = 0; chunk < kChunks; ++chunk) results_.store_chunk(chunk);
   }
 
  private:
-  using Results =
-      std::conditional_t<kSwapped, SwappedResults<Element, kWidth>, PlainResults<Element, kWidth>>;
-  static constexpr int kChores = Results::kChunks + 1;
+  static constexpr int kChunks = Results<Element, kWidth, TileForm>::kChunks;
+  static constexpr int kChores = kChunks + 1;
 
   __device__ __forceinline__ void multiply(float (&sums)[kSums]) {
     const int chore_period = params_.steps / kChores;
@@ -71,45 +60,27 @@ class Multiplier {
   }
 
   __device__ void do_chore() {
-    if (next_chore_ < Results::kChunks) {
+    if (next_chore_ < kChunks) {
       results_.store_chunk(next_chore_);
     } else {
-      results_.expect(walk_.tile());
+      results_.expect(walk_.tile(), warp_ * kWarpRows);
     }
     ++next_chore_;
   }
 
   const TiledParams& params_;
   int warp_;
-  MmaStream<Element, kWidth, kSwapped> mmas_;
+  MmaStream<Element, kWidth, TileForm> mmas_;
   TileWalk walk_;
-  Results results_;
-  int next_chore_ = Results::kChunks;  // the first tile has none before it
+  Results<Element, kWidth, TileForm> results_;
+  int next_chore_ = kChunks;  // the first tile has none before it
 };
 
-template <typename Element, int kWidth, bool kSwapped, typename Transport = TransportOf<kSwapped>>
+template <typename Element, int kWidth, typename TileForm,
+          typename Transport = MulticastTransport<TileForm>>
 __global__ void __launch_bounds__(kMaxThreads, 1)
-    gemm_kernel(const __grid_constant__ TiledParams params) {
-  using Role = Multiplier<Element, kWidth, kSwapped>;
-  prefetch_first_lines(params.first_lines);
-  const int warp = ptx::warp();
-  const int multiplying_threads = static_cast<int>(blockDim.x) - kWarpgroupThreads;
-  const bool loads = warp < kWarpgroupWarps;
-  if (loads) {
-    const int readers = multiplying_threads / kWarpThreads * params.schedule.cluster;
-    prepare_loading(params, warp, kWarpgroupWarps, readers);
-  }
-  // Outside the roles' branches: with no cluster this is a __syncthreads.
-  ptx::cluster_arrive_relaxed();
-  ptx::cluster_wait();
-  if (loads) {
-    if constexpr (Role::kNeedsMoreRegisters) ptx::shrink_registers<kLoaderRegisters>();
-    if (warp < kLoadingWarps && ptx::elect_one()) Loader<Transport>(params).run(warp);
-  } else {
-    ptx::let_next_kernel_start();
-    if constexpr (Role::kNeedsMoreRegisters) ptx::grow_registers<kMultiplierRegisters>();
-    Role(params, warp - kWarpgroupWarps).run();
-  }
+    gemm_kernel(const __grid_constant__ DenseParams params) {
+  run_roles<Consumer<Element, kWidth, TileForm>, Transport>(params);
 }
 
 }  // namespace solgemm::internal::hopper

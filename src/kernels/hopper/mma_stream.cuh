@@ -5,25 +5,29 @@
 #include "kernels/hopper/wgmma.cuh"
 #include "kernels/tiled/descriptor.h"
 #include "kernels/tiled/ring.cuh"
+#include "kernels/weights/dense.cuh"
 
 namespace solgemm::internal::hopper {
 
 // The four warps must run the same wgmma instructions, so no branch here depends on timing. The
 // functions are forced inline because a call would make the compiler serialise the MMAs.
-template <typename Element, int kWidth, bool kSwapped>
+template <typename Element, int kWidth, typename TileForm>
 class MmaStream {
  public:
   using Sums = float[kWidth / 2];
 
-  __device__ MmaStream(const TiledParams& params, int warpgroup)
-      : params_(params), first_group_(warpgroup * kMmaRows / kGroupRows), ring_(params) {}
+  __device__ MmaStream(const DenseParams& params, int warpgroup)
+      : params_(params.tiled),
+        layout_(params.weights),
+        first_group_(warpgroup * kMmaRows / kGroupRows),
+        ring_(params.tiled) {}
 
   // Stages of this tile that have been started.
   [[nodiscard]] __device__ int step() const { return step_; }
 
   // Starts one more stage, and then others until `end`. The last may be left running.
   __device__ __forceinline__ void multiply_until(Sums& sums, int end, bool in_tail) {
-    if constexpr (kSwapped && kWidth >= kNarrowestWithTail) {
+    if constexpr (TileForm::kForm == Form::kSwapped && kWidth >= kNarrowestWithTail) {
       if (in_tail) {
         multiply_tail<kNarrowestTail, kWidth>(sums, end);
         return;
@@ -58,11 +62,12 @@ class MmaStream {
   // Narrow tiles feel every instruction of this loop.
   template <int kUsedWidth>
   __device__ __forceinline__ void multiply_stages(Sums& sums, int end) {
-    const uint32_t weight_offset = kSwapped ? first_group_ * params_.weight_group_stride : 0;
-    const uint32_t token_offset = kSwapped ? 0 : first_group_ * kGroupBytes;
+    const ByOperand<int> first_groups = TileForm::operands(first_group_, 0);
+    const uint32_t weight_offset = first_groups.weights * layout_.group_stride;
+    const uint32_t token_offset = first_groups.tokens * kGroupBytes;
 #pragma unroll 1
     do {
-      uint32_t weights = ring_.weights() + weight_offset;
+      uint32_t weights = first_weight_box(layout_, ring_) + weight_offset;
       uint32_t tokens = ring_.tokens() + token_offset;
       const uint32_t empty_barrier = ring_.empty_barrier();
       // Here and not at the loop's end, so that the caller's chores run under the MMAs.
@@ -73,10 +78,10 @@ class MmaStream {
       ptx::wgmma_wait<1>();
       release();
       unreleased_ = empty_barrier;
-      if constexpr (kUsedWidth == kWidth) {  // a plan with a tail has stages of one box
+      if constexpr (kUsedWidth == kWidth) {  // a tail has stages of one box
 #pragma unroll 1
         for (int box = 1; box < params_.stage_boxes; ++box) {
-          weights += params_.weight_box_stride;
+          weights += layout_.box_stride;
           tokens += params_.shared.token_box_bytes;
           multiply_box<kUsedWidth>(sums, weights, tokens, 1);
         }
@@ -88,14 +93,13 @@ class MmaStream {
   __device__ __forceinline__ void multiply_box(Sums& sums, uint32_t weights, uint32_t tokens,
                                                int accumulate) const {
     auto& used = reinterpret_cast<float (&)[kUsedWidth / 2]>(sums);
-    const int group_stride = params_.weight_group_stride;
+    const int group_stride = layout_.group_stride;
     ptx::wgmma_fence();
 #pragma unroll
     for (int slice = 0; slice < kBoxK / kMmaK; ++slice) {
-      const uint64_t weight_operand = operand_descriptor(weights, group_stride, slice);
-      const uint64_t token_operand = operand_descriptor(tokens, kGroupBytes, slice);
-      ptx::wgmma<Element>(used, kSwapped ? weight_operand : token_operand,
-                          kSwapped ? token_operand : weight_operand, slice > 0 ? 1 : accumulate);
+      const auto [m, n] = TileForm::sides(operand_descriptor(weights, group_stride, slice),
+                                          operand_descriptor(tokens, kGroupBytes, slice));
+      ptx::wgmma<Element>(used, m, n, slice > 0 ? 1 : accumulate);
     }
     ptx::wgmma_commit();
   }
@@ -105,7 +109,7 @@ class MmaStream {
     release();
   }
 
-  // Each multiplying warp of the cluster arrives on every CTA's empty barrier.
+  // Each consumer warp of the cluster arrives on every CTA's empty barrier.
   __device__ void release() {
     if (unreleased_ != kNoStage && ptx::lane() < params_.schedule.cluster) {
       ptx::arrive_in_cta(unreleased_, ptx::lane());
@@ -114,6 +118,7 @@ class MmaStream {
   }
 
   const TiledParams& params_;
+  const DenseLayout& layout_;
   int first_group_;  // of the rows on the MMA's M side
   Ring ring_;
   int step_ = 0;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "../../plan.h"
+#include "problem.h"
 
 namespace solgemm::internal {
 

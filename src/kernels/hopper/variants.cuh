@@ -8,20 +8,21 @@
 
 namespace solgemm::internal::hopper {
 
-template <typename Element, bool kSwapped>
+template <typename Element, typename TileForm>
 const void* variant_of_width(int width) {
-  static constexpr Widths kWidths = kSwapped ? kSwappedWidths : kPlainWidths;
+  static constexpr Widths kWidths = widths_of(TileForm::kForm);
   static const auto kernels = []<int... kIndex>(std::integer_sequence<int, kIndex...> /*widths*/) {
     return std::array{
-        &gemm_kernel<Element, kWidths.narrowest + (kIndex * kWidths.step), kSwapped>...};
+        &gemm_kernel<Element, kWidths.narrowest + (kIndex * kWidths.step), TileForm>...};
   }(std::make_integer_sequence<int, ((kMaxWidth - kWidths.narrowest) / kWidths.step) + 1>{});
   return reinterpret_cast<const void*>(kernels.at((width - kWidths.narrowest) / kWidths.step));
 }
 
 template <typename Element>
 const void* variant(const Plan& plan) {
-  return plan.swapped ? variant_of_width<Element, true>(mma_width(plan))
-                      : variant_of_width<Element, false>(mma_width(plan));
+  return with_form(plan.tile.form, [&](auto form) {
+    return variant_of_width<Element, decltype(form)>(mma_width(plan));
+  });
 }
 
 }  // namespace solgemm::internal::hopper

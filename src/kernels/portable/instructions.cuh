@@ -45,9 +45,10 @@ __device__ inline Fragment load_fragment(uint32_t source) {
 }
 
 // Adds the products of 16 tokens and 8 weight rows, the lower or upper `half` of their fragment.
-// Lane i holds tokens i / 4 and i / 4 + 8, and for each the rows 2 * (i % 4) and the next.
+// Lane i's four sums are of tokens i / 4 and i / 4 + 8, and for each the rows 2 * (i % 4) and the
+// next.
 template <typename Element>
-__device__ inline void multiply(float (&sums)[4], const Fragment& tokens, const Fragment& weights,
+__device__ inline void multiply(float* sums, const Fragment& tokens, const Fragment& weights,
                                 int half) {
 #define SOLGEMM_MMA(type)                                                                \
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                    \

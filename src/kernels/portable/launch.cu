@@ -10,29 +10,41 @@
 namespace solgemm::internal {
 namespace {
 
+template <typename Element, typename Tile, typename Matrix>
+void launch_kernel(const Problem& problem, const Weights<Matrix>& weights,
+                   const PortableGrid& grid) {
+  const int64_t tiles = grid.column_tiles * grid.token_tiles;
+  if (tiles > INT32_MAX) {
+    throw Failure(SOLGEMM_UNSUPPORTED, "m and n make more tiles than one launch can hold");
+  }
+  const portable::Params<Matrix> params{grid, problem.shape.k, problem.tokens, weights,
+                                        portable::WideOutput::of(problem)};
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(tiles));
+  config.blockDim = dim3(Tile::kThreads);
+  config.stream = static_cast<cudaStream_t>(problem.stream);
+  check_cuda(cudaLaunchKernelEx(&config, portable::portable_gemm<Element, Tile, Matrix>, params),
+             "launching the portable kernel");
+}
+
 template <int kIndex = 0>
 void launch_tile(const Problem& problem, const Plan& plan) {
   if constexpr (kIndex == kPortableTiles.size()) {
     throw Failure(SOLGEMM_INTERNAL_ERROR, "the portable kernel has no tile for " + plan_name(plan));
   } else {
     using Tile = portable::Config<kIndex>;
-    if (plan.tile_rows != Tile::kRows || plan.tile_tokens != Tile::kTokens) {
+    if (plan.tile.rows != Tile::kRows || plan.tile.tokens != Tile::kTokens) {
       launch_tile<kIndex + 1>(problem, plan);
       return;
     }
     const PortableGrid grid = portable_grid(problem.shape, kPortableTiles[kIndex]);
-    const int64_t tiles = grid.column_tiles * grid.token_tiles;
-    if (tiles > INT32_MAX) {
-      throw Failure(SOLGEMM_UNSUPPORTED, "m and n make more tiles than one launch can hold");
+    if (problem.shape.packed) {
+      launch_kernel<__nv_bfloat16, Tile>(problem, problem.packed, grid);
+    } else if (problem.shape.dtype == SOLGEMM_BF16) {
+      launch_kernel<__nv_bfloat16, Tile>(problem, problem.dense, grid);
+    } else {
+      launch_kernel<__half, Tile>(problem, problem.dense, grid);
     }
-    const auto kernel = problem.shape.dtype == SOLGEMM_BF16
-                            ? portable::portable_gemm<__nv_bfloat16, Tile>
-                            : portable::portable_gemm<__half, Tile>;
-    cudaLaunchConfig_t config{};
-    config.gridDim = dim3(static_cast<unsigned>(tiles));
-    config.blockDim = dim3(Tile::kThreads);
-    config.stream = static_cast<cudaStream_t>(problem.stream);
-    check_cuda(cudaLaunchKernelEx(&config, kernel, problem, grid), "launching the portable kernel");
   }
 }
 

@@ -4,15 +4,15 @@ namespace solgemm::internal {
 namespace {
 
 Plan plan_of(const PortableTile& tile) {
-  return {.kernel = Kernel::kPortable, .tile_rows = tile.rows, .tile_tokens = tile.tokens};
+  return {.kernel = Kernel::kPortable, .tile = {tile.rows, tile.tokens}};
 }
 
 }  // namespace
 
 PortableGrid portable_grid(const Shape& shape, const PortableTile& tile) {
-  const int columns = shape.epilogue.gated() ? tile.rows / 2 : tile.rows;
-  return {.column_tiles = (shape.n + columns - 1) / columns,
-          .token_tiles = (shape.m + tile.tokens - 1) / tile.tokens};
+  const int columns = tile.rows / shape.epilogue.rows_per_column();
+  return {.column_tiles = ceil_div<int64_t>(shape.n, columns),
+          .token_tiles = ceil_div<int64_t>(shape.m, tile.tokens)};
 }
 
 // A larger tile is taken while the tokens overflow the smaller and it still fills most SMs.
@@ -30,7 +30,7 @@ Plan default_portable_plan(const Shape& shape, const Gpu& gpu) {
 std::vector<Plan> portable_plans(const Shape& shape, const Gpu& gpu) {
   std::vector<Plan> plans = {default_portable_plan(shape, gpu)};
   for (const PortableTile& tile : kPortableTiles) {
-    if (tile.rows != plans.front().tile_rows) plans.push_back(plan_of(tile));
+    if (tile.rows != plans.front().tile.rows) plans.push_back(plan_of(tile));
   }
   return plans;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../../plan.h"
+#include "problem.h"
 
 namespace solgemm::internal {
 

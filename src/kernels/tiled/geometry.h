@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "integers.h"
+#include "kernels/tiled/forms.h"
 #include "plan.h"
+#include "problem.h"
 
 namespace solgemm::internal {
 
@@ -16,13 +19,14 @@ inline constexpr int kWarpgroupThreads = kWarpgroupWarps * kWarpThreads;
 inline constexpr int kBoxK = 64;
 inline constexpr int kLineBytes = 128;
 inline constexpr int kMmaK = 16;
-// The swizzle repeats every 8 rows, and SwiGLU's gate and up rows alternate in such groups.
+// The swizzle repeats every 8 rows, and a gated tile's gate and up rows alternate in such groups.
 inline constexpr int kGroupRows = 8;
 inline constexpr int kGroupBytes = kGroupRows * kLineBytes;
 
 inline constexpr int kVectorElements = 8;
 inline constexpr int kVectorBytes = 16;
 
+inline constexpr int kPair = 2;  // clusters of 4 would leave SMs idle
 inline constexpr int kMaxTileTokens = 256;
 // Swapped tiles of the first width or more may end in a tail of tiles as narrow as the second.
 inline constexpr int kNarrowestWithTail = 200;
@@ -33,16 +37,6 @@ inline constexpr int kBarrierBytes = 8;
 // A full and an empty barrier for each stage, then room for a kernel's own.
 inline constexpr int kRingBarrierBytes = 2 * kMaxStages * kBarrierBytes;
 inline constexpr int kControlBytes = kRingBarrierBytes + 64;
-
-template <typename Integer>
-constexpr Integer ceil_div(Integer value, Integer divisor) {
-  return (value + divisor - 1) / divisor;
-}
-
-template <typename Integer>
-constexpr Integer round_up(Integer value, Integer step) {
-  return ceil_div(value, step) * step;
-}
 
 // What a plan's tile asks of a kernel's shared memory.
 struct TileDemand {
@@ -63,16 +57,17 @@ struct SharedLayout {
 };
 
 constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand) {
-  const int boxes = plan.stage_k / kBoxK;
+  const int boxes = plan.pipeline.stage_k / kBoxK;
   SharedLayout layout{};
-  layout.weight_stage_bytes = plan.tile_rows * kLineBytes * boxes;
+  const int group_bytes = plan.tile.packed ? packed::kUnitBytes : kGroupBytes;
+  layout.weight_stage_bytes = plan.tile.rows / kGroupRows * group_bytes * boxes;
   layout.token_box_bytes = demand.stored_tokens * kLineBytes;
   layout.token_stage_bytes = layout.token_box_bytes * boxes;
-  layout.tokens = plan.stages * layout.weight_stage_bytes;
-  layout.chunks = layout.tokens + (plan.token_stages() * layout.token_stage_bytes);
+  layout.tokens = round_up(plan.pipeline.stages * layout.weight_stage_bytes, kGroupBytes);
+  layout.chunks = layout.tokens + (plan.pipeline.token_stages() * layout.token_stage_bytes);
   // Spare MMA rows multiply whatever follows the tile. They are never stored, but must exist.
-  const int last_read =
-      layout.tokens + ((demand.mma_rows - plan.tile_rows) * kLineBytes * boxes * plan.run_stages);
+  const int last_read = layout.tokens + ((demand.mma_rows - plan.tile.rows) * kLineBytes * boxes *
+                                         plan.pipeline.run_stages);
   layout.barriers =
       std::max(layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes), last_read);
   layout.total_bytes = layout.barriers + kControlBytes;
@@ -81,28 +76,26 @@ constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand)
 
 // The deepest ring that fits; under 2, the plan cannot run.
 constexpr int most_stages(Plan plan, const TileDemand& demand, const Gpu& gpu) {
-  plan.stages = 1;
+  plan.pipeline.stages = 1;
   const SharedLayout one = shared_layout(plan, demand);
-  plan.stages =
+  plan.pipeline.stages =
       std::min(kMaxStages, gpu.shared_bytes / (one.weight_stage_bytes + one.token_stage_bytes));
-  while (plan.stages > 0 && shared_layout(plan, demand).total_bytes > gpu.shared_bytes) {
-    --plan.stages;
+  while (plan.pipeline.stages > 0 && shared_layout(plan, demand).total_bytes > gpu.shared_bytes) {
+    --plan.pipeline.stages;
   }
-  return plan.stages;
+  return plan.pipeline.stages;
 }
 
 constexpr int tile_columns(const Plan& plan, const Shape& shape) {
-  return shape.epilogue.gated() ? plan.tile_rows / 2 : plan.tile_rows;
+  return plan.tile.rows / shape.epilogue.rows_per_column();
 }
 
 // A job is the neighbouring tiles that a cluster takes together, side by side along the MMA's M.
 constexpr int job_columns(const Plan& plan, const Shape& shape) {
-  return tile_columns(plan, shape) * (plan.swapped ? plan.cluster : 1);
+  return tile_columns(plan, shape) * cluster_tiles(plan).weights;
 }
 
-constexpr int job_tokens(const Plan& plan) {
-  return plan.tile_tokens * (plan.swapped ? 1 : plan.cluster);
-}
+constexpr int job_tokens(const Plan& plan) { return plan.tile.tokens * cluster_tiles(plan).tokens; }
 
 struct JobGrid {
   int64_t along_weights;
@@ -128,15 +121,15 @@ struct Tail {
 
 constexpr Tail tail_of(const Plan& plan, const Shape& shape) {
   const JobGrid jobs = job_grid(plan, shape);
-  const int64_t clusters = plan.ctas / plan.cluster;
-  const int64_t band_tiles = ((jobs.along_tokens - 1) % plan.band_tiles) + 1;
+  const int64_t clusters = plan.schedule.ctas / plan.cluster.ctas;
+  const int64_t band_tiles = ((jobs.along_tokens - 1) % plan.schedule.band_tiles) + 1;
   const int64_t last_wave = ((jobs.count() - 1) % clusters) + 1;
   const int64_t weight_jobs = std::min(ceil_div(last_wave, band_tiles), jobs.along_weights);
   const int64_t jobs_before = jobs.count() - (weight_jobs * band_tiles);
   return {.jobs_before = jobs_before,
           .first_weight_job = jobs.along_weights - weight_jobs,
           .weight_jobs = weight_jobs,
-          .first_token = (jobs.along_tokens - band_tiles) * plan.tile_tokens,
+          .first_token = (jobs.along_tokens - band_tiles) * plan.tile.tokens,
           .most_token_tiles = (round_up(jobs.count(), clusters) - jobs_before) / weight_jobs};
 }
 

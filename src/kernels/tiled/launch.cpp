@@ -3,7 +3,8 @@
 #include <array>
 
 #include "kernels/tiled/driver.h"
-#include "kernels/tiled/params.h"
+#include "kernels/weights/dense.h"
+#include "validate.h"
 
 namespace solgemm::internal {
 namespace {
@@ -16,26 +17,21 @@ void allow_shared_memory(const void* kernel, int bytes) {
   set_attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
 }
 
-}  // namespace
-
-void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
-                  const Gpu& gpu) {
-  // On every call, because the limit belongs to a context and those come and go unseen. It also
-  // gives a new thread its context, which encoding a tensor map needs.
-  allow_shared_memory(kernel.function, gpu.shared_bytes);
-  TiledParams params = make_tiled_params(problem, plan, kernel.demand);
-
+template <typename Layout>
+void launch_with(KernelParams<Layout> params, const TiledKernel& kernel, const Problem& problem,
+                 const Plan& plan) {
   std::array<cudaLaunchAttribute, 2> attributes{};
-  cudaLaunchConfig_t config{.gridDim = dim3(plan.ctas),
-                            .blockDim = dim3(kernel.threads),
-                            .dynamicSmemBytes = static_cast<size_t>(params.shared.total_bytes),
-                            .stream = static_cast<cudaStream_t>(problem.stream),
-                            .attrs = attributes.data(),
-                            .numAttrs = 0};
-  if (plan.cluster > 1) {
+  cudaLaunchConfig_t config{
+      .gridDim = dim3(plan.schedule.ctas),
+      .blockDim = dim3(kernel.threads),
+      .dynamicSmemBytes = static_cast<size_t>(params.tiled.shared.total_bytes),
+      .stream = static_cast<cudaStream_t>(problem.stream),
+      .attrs = attributes.data(),
+      .numAttrs = 0};
+  if (plan.cluster.ctas > 1) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = cudaLaunchAttributeClusterDimension;
-    attribute.val.clusterDim = {static_cast<unsigned>(plan.cluster), 1, 1};
+    attribute.val.clusterDim = {static_cast<unsigned>(plan.cluster.ctas), 1, 1};
   }
   if (problem.constant_weights) {
     cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
@@ -44,6 +40,17 @@ void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan&
   }
   void* argument = &params;
   check_cuda(cudaLaunchKernelExC(&config, kernel.function, &argument), "launching the kernel");
+}
+
+}  // namespace
+
+void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
+                  const Gpu& gpu) {
+  validate(plan, problem.shape, gpu);
+  // On every call, because the limit belongs to a context and those come and go unseen. It also
+  // gives a new thread its context, which encoding a tensor map needs.
+  allow_shared_memory(kernel.function, gpu.shared_bytes);
+  launch_with(make_dense_params(problem, plan, kernel.demand), kernel, problem, plan);
 }
 
 }  // namespace solgemm::internal

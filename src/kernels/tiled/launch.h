@@ -5,12 +5,12 @@
 namespace solgemm::internal {
 
 struct TiledKernel {
-  const void* function;  // takes one TiledParams
+  const void* function;  // takes the KernelParams of the weights' format
   int threads;
   TileDemand demand;
 };
 
-// Queues the kernel on the problem's stream.
+// Validates the plan, and queues the kernel on the problem's stream.
 void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
                   const Gpu& gpu);
 

@@ -1,4 +1,4 @@
-// The last step of every epilogue: finished results go from shared memory to C.
+// The last step of a 16-bit result: it goes from shared memory to C.
 #pragma once
 
 #include "kernels/tiled/schedule.cuh"
@@ -12,12 +12,11 @@ struct OutputCursor {
   int columns_left = 0;
 };
 
-__device__ inline OutputCursor cursor_at(const TiledParams& params, const Tile& tile, int token,
+__device__ inline OutputCursor cursor_at(const Output& output, const Tile& tile, int token,
                                          int column) {
-  const Output& output = params.output;
-  return {output.data + (token * output.stride) + column,
+  return {static_cast<uint16_t*>(output.data) + (token * output.stride) + column,
           min(output.rows, tile.token + tile.tokens) - token,
-          min(output.columns, tile.column + params.schedule.tile_columns) - column};
+          min(output.columns, tile.column + tile.columns) - column};
 }
 
 // Writes a vector to each of kCount tokens, kTokenStep apart, as far as the tile reaches.

@@ -5,16 +5,10 @@
 
 #include <cstdint>
 
+#include "kernels/output.h"
 #include "kernels/tiled/geometry.h"
 
 namespace solgemm::internal {
-
-// How a stage's weights are fetched. All three give the MMA the same rows in the same order.
-enum class WeightCopy : uint8_t {
-  kWholeRun,  // one copy that walks 8 rows at a time along K, which DRAM likes best
-  kByBox,     // a copy for each box: ragged N or K
-  kByGroup    // a copy for each 8 rows of each box: SwiGLU weights that one map cannot span
-};
 
 struct Schedule {
   int tile_columns;
@@ -36,56 +30,57 @@ struct Schedule {
   int tail_tokens = 0;
 };
 
-struct Output {
-  uint16_t* data;
-  int64_t stride;
-  const void* bias;
-  int rows;
-  int columns;
-  bool aligned;  // every row starts on a multiple of 16 bytes
-  bool swiglu;
-  bool up_first;  // in each 16 weight rows of a tile, the 8 up rows precede the 8 gate rows
-};
-
-struct FirstRows {
-  InputMatrix matrix;
-  uint32_t count;
-};
-
-// What the first wave reads first, for prefetching without a tensor map.
-struct FirstLines {
-  int lines_log2;         // of each row
-  FirstRows matrices[3];  // weights, up weights and tokens
-};
-
+// All that does not depend on the weights' format.
 struct TiledParams {
-  FirstLines first_lines;
   Schedule schedule;
   SharedLayout shared;
-  Output output;
   int stages;
   int run_stages;
   int token_stages;
   int stage_boxes;
   int run_boxes;
-  int steps;                 // stages that one tile takes along K
-  int boxes;                 // along K
-  int tail_stage_bytes;      // of tokens
-  int weight_share_columns;  // what one CTA fetches of a tile's weights, as columns of C
-  int weight_rank_columns;   // from one CTA's share to the next; 0 if weights are not shared
-  int weight_rank_bytes;
-  int weight_box_stride;
-  int weight_group_stride;
-  int weight_stage_overlap;  // the stages of a run interleave if one copy fetches them
-  WeightCopy weight_copy;
+  int steps;              // stages that one tile takes along K
+  int boxes;              // along K
+  int tail_stage_bytes;   // of tokens
   bool weights_streamed;  // one band: all who read a weight do so at about the same time
   bool drains;
+  Output output;
+};
+
+struct TensorMaps {
   CUtensorMap weights;
-  CUtensorMap up_weights;  // for WeightCopy::kByGroup alone
+  CUtensorMap up_weights;  // only if one map cannot span both
   CUtensorMap tokens;
   CUtensorMap tail_tokens;
 };
 
-TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
+// Lines that the first wave begins with, for prefetching without a tensor map: `count` places,
+// `stride` bytes apart, in each of the first boxes.
+struct FirstLines {
+  const void* data;
+  int64_t stride;
+  int64_t box_stride;
+  uint32_t count;
+  int boxes_log2;
+};
+
+// `Layout` is a format of kernels/weights/. The maps come last, so that the first instructions
+// find what they read in few lines of the constant cache.
+template <typename Layout>
+struct KernelParams {
+  Layout weights;
+  TiledParams tiled;
+  TensorMaps maps;
+};
+
+// Leaves the weights' maps and Output::up_first to their layout.
+TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand,
+                              TensorMaps& maps);
+
+// What the first wave reads: the weight rows behind this many columns of C, and this many tokens.
+ByOperand<int64_t> first_wave(const Shape& shape, const Schedule& schedule);
+
+// Of a row-major matrix, and never past the end of a row.
+FirstLines first_lines_of(const InputMatrix& matrix, int64_t rows, int64_t k, int64_t most_boxes);
 
 }  // namespace solgemm::internal

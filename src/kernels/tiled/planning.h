@@ -14,8 +14,8 @@ inline constexpr int kFewestTokenStages = 4;  // of one box, that hide L2's late
 inline constexpr int kTokenSplits = 8;  // ways to cut M that are tried, from the fewest tiles up
 
 constexpr double weight_bytes(const Shape& shape) {
-  return (shape.epilogue.gated() ? 4.0 : 2.0) * static_cast<double>(shape.n) *
-         static_cast<double>(shape.k);
+  return (shape.packed ? 1.5 : 2.0) * shape.epilogue.rows_per_column() *
+         static_cast<double>(shape.n) * static_cast<double>(shape.k);
 }
 
 // The narrowest token tile that covers `m` in this many tiles.
@@ -25,15 +25,15 @@ constexpr int fitted_tokens(int64_t m, int64_t token_tiles, int step) {
 
 // Jobs that the busiest cluster takes.
 constexpr int64_t waves(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  return ceil_div<int64_t>(job_grid(plan, shape).count(), gpu.sm_count / plan.cluster);
+  return ceil_div<int64_t>(job_grid(plan, shape).count(), gpu.sm_count / plan.cluster.ctas);
 }
 
 // The plan's tile, cut to the fewest weight rows that take no more waves: then more SMs have work.
 constexpr int fewest_rows(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  const int64_t jobs = waves(plan, shape, gpu) * (gpu.sm_count / plan.cluster);
-  const int64_t weight_tiles = jobs / job_grid(plan, shape).along_tokens * plan.cluster;
+  const int64_t jobs = waves(plan, shape, gpu) * (gpu.sm_count / plan.cluster.ctas);
+  const int64_t weight_tiles = jobs / job_grid(plan, shape).along_tokens * plan.cluster.ctas;
   const auto columns = round_up<int64_t>(ceil_div(shape.n, weight_tiles), kGroupRows);
-  return static_cast<int>(shape.epilogue.gated() ? 2 * columns : columns);
+  return static_cast<int>(shape.epilogue.rows_per_column() * columns);
 }
 
 // Whether fetching K in runs of this length pads it little.
@@ -45,13 +45,13 @@ constexpr bool suits_k(int run_k, const Shape& shape) {
 // little. Weights that are read more than once mostly come from L2, and want a stage more.
 constexpr int longest_stage_k(Plan plan, const TileDemand& demand, const Shape& shape,
                               const Gpu& gpu) {
-  const int fewest_stages = shape.m <= plan.tile_tokens ? 3 : 4;
-  plan.stage_k = kMaxStageK;
-  while (plan.stage_k > kBoxK &&
-         (!suits_k(plan.stage_k, shape) || most_stages(plan, demand, gpu) < fewest_stages)) {
-    plan.stage_k /= 2;
+  const int fewest_stages = shape.m <= plan.tile.tokens ? 3 : 4;
+  plan.pipeline.stage_k = kMaxStageK;
+  while (plan.pipeline.stage_k > kBoxK && (!suits_k(plan.pipeline.stage_k, shape) ||
+                                           most_stages(plan, demand, gpu) < fewest_stages)) {
+    plan.pipeline.stage_k /= 2;
   }
-  return plan.stage_k;
+  return plan.pipeline.stage_k;
 }
 
 // The deepest ring that fits. Weights come from DRAM and tokens from L2, so spare room goes to the
@@ -61,27 +61,30 @@ constexpr Plan with_deepest_ring(Plan plan, const TileDemand& demand, const Gpu&
   const auto fits = [&](const Plan& ring) {
     return shared_layout(ring, demand).total_bytes <= gpu.shared_bytes;
   };
-  plan.token_lag = 0;
-  if (plan.run_stages > 1) {
-    plan.stages = kRuns * plan.run_stages;
-    while (plan.token_stages() > 0 && !fits(plan)) ++plan.token_lag;
+  plan.pipeline.token_lag = 0;
+  if (plan.pipeline.run_stages > 1) {
+    plan.pipeline.stages = kRuns * plan.pipeline.run_stages;
+    while (plan.pipeline.token_stages() > 0 && !fits(plan)) ++plan.pipeline.token_lag;
     return plan;
   }
-  plan.stages = most_stages(plan, demand, gpu);
+  plan.pipeline.stages = most_stages(plan, demand, gpu);
   Plan deeper = plan;
-  ++deeper.stages;
-  ++deeper.token_lag;
-  return plan.stage_k == kBoxK && deeper.stages <= kMaxStages && fits(deeper) ? deeper : plan;
+  ++deeper.pipeline.stages;
+  ++deeper.pipeline.token_lag;
+  return plan.pipeline.stage_k == kBoxK && deeper.pipeline.stages <= kMaxStages && fits(deeper)
+             ? deeper
+             : plan;
 }
 
 // For wide token tiles, which leave no room for long stages: stages of one box, whose weights come
 // two stages at a time. Nothing, if that leaves too few stages of tokens.
 constexpr std::optional<Plan> with_double_runs(Plan plan, const TileDemand& demand,
                                                const Shape& shape, const Gpu& gpu) {
-  plan.stage_k = kBoxK;
-  plan.run_stages = 2;
+  plan.pipeline.stage_k = kBoxK;
+  plan.pipeline.run_stages = 2;
   plan = with_deepest_ring(plan, demand, gpu);
-  if (!suits_k(2 * kBoxK, shape) || plan.token_stages() < kFewestTokenStages) return std::nullopt;
+  if (!suits_k(2 * kBoxK, shape) || plan.pipeline.token_stages() < kFewestTokenStages)
+    return std::nullopt;
   return plan;
 }
 
@@ -93,9 +96,10 @@ constexpr Plan with_schedule(Plan plan, const Shape& shape, const Gpu& gpu) {
   const JobGrid jobs = job_grid(plan, shape);
   const int64_t band_tiles = kBandBytes / (2 * shape.k * job_tokens(plan));
   const int64_t bands = ceil_div(jobs.along_tokens, std::max(band_tiles, kFewestBandTiles));
-  plan.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
-  plan.ctas = static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster;
-  plan.tail_tokens = 0;
+  plan.schedule.band_tiles = static_cast<int>(ceil_div(jobs.along_tokens, bands));
+  plan.schedule.ctas =
+      static_cast<int>(ceil_div(jobs.count(), waves(plan, shape, gpu))) * plan.cluster.ctas;
+  plan.schedule.tail_tokens = 0;
   return plan;
 }
 
@@ -110,24 +114,24 @@ constexpr Plan completed(const Plan& plan, const TileDemand& demand, const Shape
 // unchanged if that gains nothing, as it is with few token tiles, where DRAM has its say.
 constexpr Plan with_tail(const Plan& plan, int step, const Shape& shape, const Gpu& gpu) {
   constexpr int64_t kFewestTokenTiles = 4;
-  if (!plan.swapped || plan.tile_tokens < kNarrowestWithTail ||
-      shape.m <= (kFewestTokenTiles - 1) * plan.tile_tokens || waves(plan, shape, gpu) == 1) {
+  if (plan.tile.form != Form::kSwapped || plan.tile.tokens < kNarrowestWithTail ||
+      shape.m <= (kFewestTokenTiles - 1) * plan.tile.tokens || waves(plan, shape, gpu) == 1) {
     return plan;
   }
   Plan cut = with_schedule(plan, shape, gpu);
-  cut.ctas = gpu.sm_count / plan.cluster * plan.cluster;
+  cut.schedule.ctas = gpu.sm_count / plan.cluster.ctas * plan.cluster.ctas;
   const Tail tail = tail_of(cut, shape);
   const int fitted = fitted_tokens(shape.m - tail.first_token, tail.most_token_tiles, step);
-  cut.tail_tokens = std::max(kNarrowestTail, fitted);
-  return cut.tail_tokens < plan.tile_tokens ? cut : plan;
+  cut.schedule.tail_tokens = std::max(kNarrowestTail, fitted);
+  return cut.schedule.tail_tokens < plan.tile.tokens ? cut : plan;
 }
 
 // The busiest cluster's time, in whole tiles, with the tail that the tile would get.
-constexpr double timed_waves(const Plan& tile, int step, const Shape& shape, const Gpu& gpu) {
+constexpr double timed_waves(const Plan& plan, int step, const Shape& shape, const Gpu& gpu) {
   constexpr double kShareSaved = 0.6;  // of the tokens that a tail's tile lacks, on an H100
-  const int tail_tokens = with_tail(tile, step, shape, gpu).tail_tokens;
-  const double lacking = tail_tokens > 0 ? 1 - (1.0 * tail_tokens / tile.tile_tokens) : 0;
-  return static_cast<double>(waves(tile, shape, gpu)) - (kShareSaved * lacking);
+  const int tail_tokens = with_tail(plan, step, shape, gpu).schedule.tail_tokens;
+  const double lacking = tail_tokens > 0 ? 1 - (1.0 * tail_tokens / plan.tile.tokens) : 0;
+  return static_cast<double>(waves(plan, shape, gpu)) - (kShareSaved * lacking);
 }
 
 inline void add_new(std::vector<Plan>& plans, const Plan& plan) {

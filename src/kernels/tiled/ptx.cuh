@@ -156,7 +156,16 @@ __device__ inline void tma_multicast_2d(const TmaCopy& copy, int column, int row
       : "memory");
 }
 
-// From a map of WeightCopy::kWholeRun, whose other three coordinates are always 0.
+// From a map of packed units, whose first coordinate is always 0.
+__device__ inline void tma_load_3d(const TmaCopy& copy, int row_group, int box) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {0, %4, %5}], [%2], %3;" ::"r"(copy.destination),
+      "l"(copy.map), "r"(copy.barrier), "l"(copy.policy), "r"(row_group), "r"(box)
+      : "memory");
+}
+
+// From a map of DenseCopy::kWholeRun, whose other three coordinates are always 0.
 __device__ inline void tma_load_5d(const TmaCopy& copy, int box, int row_group) {
   asm volatile(
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"

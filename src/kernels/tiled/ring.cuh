@@ -11,7 +11,7 @@ __device__ inline uint32_t shared_base() {
   return static_cast<uint32_t>(__cvta_generic_to_shared(shared_memory));
 }
 
-// One role's place in the ring of stages. A stage is full when the loader has arrived and the
+// One role's place in the ring of stages. A stage is full when the producer has arrived and the
 // bytes that it expects have landed, and empty when all who read it, in any CTA, have arrived.
 class Ring {
  public:
@@ -28,10 +28,8 @@ class Ring {
     ptx::init_barrier(full + (kMaxStages * kBarrierBytes), readers);
   }
 
-  [[nodiscard]] __device__ uint32_t weights() const {
-    return weights_ - ((stage_ & (params_.run_stages - 1)) * params_.weight_stage_overlap);
-  }
-
+  [[nodiscard]] __device__ int place_in_run() const { return stage_ & (params_.run_stages - 1); }
+  [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
   [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
   [[nodiscard]] __device__ uint32_t full_barrier() const { return full_barrier_; }
 

@@ -1,16 +1,12 @@
 #pragma once
 
+#include "kernels/place.cuh"
 #include "kernels/tiled/params.h"
 #include "kernels/tiled/ptx.cuh"
 
 namespace solgemm::internal {
 
-// Where a CTA's tile starts in C. A cluster's last tiles may lie wholly outside it.
-struct Tile {
-  int column;
-  int token;
-  int tokens;
-};
+using Tile = TileOf<int>;  // a cluster's last tiles may lie wholly outside C
 
 // Walks one CTA's tiles; every role of the CTA has its own. Tokens vary fastest within a band, so
 // the band stays in L2 and the weights leave DRAM once for it.
@@ -47,7 +43,7 @@ class TileWalk {
     const int rank = ptx::cluster_rank();
     return {
         (static_cast<int>(weight_job) * schedule_.job_columns) + (rank * schedule_.rank_columns),
-        token + (rank * schedule_.rank_tokens), tokens()};
+        token + (rank * schedule_.rank_tokens), schedule_.tile_columns, tokens()};
   }
 
  private:

@@ -12,6 +12,8 @@ namespace solgemm::test::model {
 namespace {
 
 namespace blackwell = internal::blackwell;
+using internal::DenseCopy;
+using internal::DenseParams;
 using internal::TiledParams;
 
 constexpr int kThreads = blackwell::kThreads + kCoreThreads;
@@ -25,15 +27,16 @@ __device__ void sync_cluster() {
   __threadfence();
 }
 
-__device__ uint32_t weight_copy_bytes(const TiledParams& params) {
-  if (params.weight_copy == internal::WeightCopy::kByGroup) return internal::kGroupBytes;
-  const bool by_box = params.weight_copy == internal::WeightCopy::kByBox;
+__device__ uint32_t weight_copy_bytes(const TiledParams& params, DenseCopy copy) {
+  if (copy == DenseCopy::kByGroup) return internal::kGroupBytes;
+  const bool by_box = copy == DenseCopy::kByBox;
   const int box_bytes = params.shared.weight_stage_bytes / params.stage_boxes;
   return box_bytes * (by_box ? 1 : params.run_boxes);
 }
 
 // Shared memory starts as NaN, so that whatever is read before it is written shows.
-__device__ void power_on(const TiledParams& params, int group) {
+__device__ void power_on(const DenseParams& all, int group) {
+  const TiledParams& params = all.tiled;
   auto* shared = static_cast<uint32_t*>(__cvta_shared_to_generic(internal::shared_base()));
   for (uint32_t i = threadIdx.x; i < params.shared.total_bytes / sizeof(uint32_t); i += kThreads) {
     shared[i] = ~0U;
@@ -44,12 +47,12 @@ __device__ void power_on(const TiledParams& params, int group) {
   Sm& sm = this_sm();
   sm.shared_start = internal::shared_base();
   sm.shared = params.shared;
-  sm.token_map = &params.tokens;
-  sm.tail_token_map = &params.tail_tokens;
+  sm.token_map = &all.maps.tokens;
+  sm.tail_token_map = &all.maps.tail_tokens;
   sm.tail_box_bytes = params.tail_stage_bytes / params.stage_boxes;
-  sm.weight_copy_bytes = weight_copy_bytes(params);
+  sm.weight_copy_bytes = weight_copy_bytes(params, all.weights.copy);
   sm.run_stages = params.run_stages;
-  sm.stage_stride = params.stage_boxes * params.weight_box_stride;
+  sm.stage_stride = params.stage_boxes * all.weights.box_stride;
   expect(params.schedule.cluster == group, Misuse::kWrongGroup);
   expect(sm.shared_start % internal::kGroupBytes == 0, Misuse::kBadSharedDescriptor);
   for (int loader = 0; loader < kLoaders; ++loader) ptx::init_barrier(relay_barrier(sm, loader), 1);
@@ -68,13 +71,13 @@ __device__ void start_late() {
 // A cluster barrier counts these warps too, so they pass a pair's two without holding them up.
 template <int kCtas>
 __device__ void run_tensor_core() {
-  if constexpr (kCtas == blackwell::kPair) {
+  if constexpr (kCtas == internal::kPair) {
     sync_cluster();
     ptx::cluster_arrive_relaxed();
   }
   TensorCore<kCtas>().serve();
   __syncwarp();
-  if constexpr (kCtas == blackwell::kPair) ptx::cluster_wait();
+  if constexpr (kCtas == internal::kPair) ptx::cluster_wait();
 }
 
 __device__ void power_off() {
@@ -86,7 +89,7 @@ __device__ void power_off() {
 
 template <typename Element, int kCtas>
 __global__ void __launch_bounds__(kThreads, 1)
-    modelled_kernel(const __grid_constant__ TiledParams params) {
+    modelled_kernel(const __grid_constant__ DenseParams params) {
   power_on(params, kCtas);
   sync_cluster();
   if (threadIdx.x < blackwell::kThreads) {
@@ -105,8 +108,8 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 template <typename Element>
 const void* kernel_for(const internal::Plan& plan) {
-  return reinterpret_cast<const void*>(plan.cluster == 1 ? &modelled_kernel<Element, 1>
-                                                         : &modelled_kernel<Element, 2>);
+  return reinterpret_cast<const void*>(plan.cluster.ctas == 1 ? &modelled_kernel<Element, 1>
+                                                              : &modelled_kernel<Element, 2>);
 }
 
 template <typename Part>
@@ -141,8 +144,8 @@ const char* describe(Misuse misuse) {
 
 std::vector<Misuse> run(const internal::Problem& problem, const internal::Plan& plan,
                         const Sabotage& sabotage) {
-  const auto sms = filled_on_device<Sm>(plan.ctas, 0);
-  const auto memories = filled_on_device<TensorMemory>(plan.ctas, 0xff);
+  const auto sms = filled_on_device<Sm>(plan.schedule.ctas, 0);
+  const auto memories = filled_on_device<TensorMemory>(plan.schedule.ctas, 0xff);
   Machine state{.sms = sms.get(), .memories = memories.get(), .sabotage = sabotage, .misuses = 0};
   alone([&] { return cudaMemcpyToSymbol(machine, &state, sizeof(state)); });
   const void* kernel = problem.shape.dtype == SOLGEMM_BF16 ? kernel_for<__nv_bfloat16>(plan)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "plan.h"
+#include "problem.h"
 
 namespace solgemm::test::model {
 

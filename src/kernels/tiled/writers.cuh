@@ -1,8 +1,8 @@
-// From fp32 sums to C. Sums come in patches of 16 weight rows by 16 tokens, spread over a warp as
-// wgmma leaves them: lane l has rows l / 4 and l / 4 + 8 of tokens 2 * (l % 4) + {0, 1, 8, 9}.
+// Rounded results pass through shared memory, so that they reach C in whole lines. There is a
+// writer for each form of tile. Both take patches of 16 weight rows by 16 tokens from a warp's
+// fragment.
 #pragma once
 
-#include "kernels/numbers.cuh"
 #include "kernels/tiled/output.cuh"
 #include "kernels/tiled/ring.cuh"
 #include "kernels/tiled/schedule.cuh"
@@ -12,69 +12,21 @@ namespace solgemm::internal {
 inline constexpr int kPatchRows = 16;
 inline constexpr int kPatchTokens = 16;
 
-// The bias of a lane's two weight rows.
-struct RowBias {
-  float first = 0;
-  float second = 0;
-};
-
-// The bias of a tile's weight row; 0 where there is none. Never -0, so that adding it gives a zero
-// the same sign however far a plan has padded K.
-template <typename Element>
-__device__ float bias_of_row(const Output& output, const Tile& tile, uint32_t row) {
-  const uint32_t in_tile =
-      output.swiglu ? (row / kPatchRows * kGroupRows) + (row % kGroupRows) : row;
-  const int column = tile.column + static_cast<int>(in_tile);
-  if (column >= output.columns) return 0;
-  const bool up = output.swiglu && (row / kGroupRows % 2 == 0) == output.up_first;
-  const auto* bias = static_cast<const Element*>(output.bias) + (up ? output.columns : 0);
-  return __fadd_rn(to_float(bias[column]), 0.0F);
-}
-
-// `row` is the patch's first weight row within the tile.
-template <typename Element>
-__device__ RowBias load_row_bias(const Output& output, const Tile& tile, int row) {
-  if (output.bias == nullptr) return {};
-  const uint32_t own_row = row + (ptx::lane() / 4);
-  return {bias_of_row<Element>(output, tile, own_row),
-          bias_of_row<Element>(output, tile, own_row + kGroupRows)};
-}
-
-// Two neighbouring results of SwiGLU, from the sums of the two 8-row groups in the tile's order.
-template <typename Element>
-__device__ uint32_t pack_swiglu(const float2& first, const float2& second, bool up_first) {
-  const float2 gate = up_first ? second : first;
-  const float2 up = up_first ? first : second;
-  return pack<Element>(swiglu(gate.x, up.x), swiglu(gate.y, up.y));
-}
-
-// Half a patch: four sums, of two tokens in the first row and then in the second.
-template <typename Element, bool kSwiglu>
-__device__ uint2 finish_sums(const float* sums, const RowBias& bias, bool up_first) {
-  const float2 first{__fadd_rn(sums[0], bias.first), __fadd_rn(sums[1], bias.first)};
-  const float2 second{__fadd_rn(sums[2], bias.second), __fadd_rn(sums[3], bias.second)};
-  if constexpr (kSwiglu) {
-    return {pack_swiglu<Element>(first, second, up_first), 0};
-  } else {
-    return {pack<Element>(first.x, first.y), pack<Element>(second.x, second.y)};
-  }
-}
-
 // Turns a warpgroup's finished patches round in shared memory and writes them to C in whole lines,
 // a chunk of kRows weight rows at a time. Each warp stages two patches of every chunk.
 template <int kRows>
-class ChunkWriter {
+class SwappedWriter {
  public:
   static constexpr int kTokens = kChunkBytes / (2 * kRows);
 
   // `warp` counts those that store. Its patches start at `row` of the chunk's rows.
-  __device__ ChunkWriter(const TiledParams& params, int warp, uint32_t row)
+  __device__ SwappedWriter(const TiledParams& params, int warp, uint32_t row)
       : params_(params), warpgroup_(warp / kWarpgroupWarps) {
     const uint32_t buffer = shared_base() + params.shared.chunks + (warpgroup_ * 2 * kChunkBytes);
     const uint32_t lane = ptx::lane();
     const uint32_t second_row = lane / 8 % 2;
-    // SwiGLU has no second row: that half goes to columns that are never written.
-    const uint32_t vector = params.output.swiglu
+    // A gated patch has no second row: that half goes to columns that are never written.
+    const uint32_t vector = params.output.epilogue.gated()
                                 ? (row / kPatchRows) + (second_row * kRowVectors / 2)
                                 : (row / kGroupRows) + second_row;
     patch_ = buffer + offset((lane / 16 * 8) + (lane % 8), vector);
@@ -84,17 +36,17 @@ class ChunkWriter {
   // The warpgroup's weight rows start at `first_row` of the tile.
   __device__ void begin(const Tile& tile, int first_row) {
     const Output& output = params_.output;
-    const int group_columns = output.swiglu ? kRows / 2 : kRows;
-    const int group_start = tile.column + (output.swiglu ? first_row / 2 : first_row);
+    const int group_columns = output.epilogue.gated() ? kRows / 2 : kRows;
+    const int group_start = tile.column + (output.epilogue.gated() ? first_row / 2 : first_row);
     const int column = group_start + static_cast<int>(own_vector() * kVectorElements);
     const int token = tile.token + static_cast<int>(own_token());
-    cursor_ = cursor_at(params_, tile, token, column);
+    cursor_ = cursor_at(output, tile, token, column);
     cursor_.columns_left = min(cursor_.columns_left, group_start + group_columns - column);
   }
 
   // The patch starts at `token` of the chunk, and `row` past the warp's first: 0 or kPatchRows.
   __device__ void stage(int token, int row, const uint2& early, const uint2& late) const {
-    const uint32_t vectors = row / (params_.output.swiglu ? kPatchRows : kGroupRows);
+    const uint32_t vectors = row / (params_.output.epilogue.gated() ? kPatchRows : kGroupRows);
     ptx::store_matrices_transposed(
         (patch_ ^ (vectors * kVectorBytes)) + (token * kRowVectors * kVectorBytes),
         {early.x, early.y, late.x, late.y});
@@ -130,6 +82,52 @@ class ChunkWriter {
   uint32_t patch_;   // where this lane stages
   uint32_t source_;  // and what it then writes
   int to_other_buffer_ = kChunkBytes;
+  OutputCursor cursor_;
+};
+
+// A warp's 16 tokens are whole lines of C already, so it needs no barrier.
+class PlainWriter {
+ public:
+  static constexpr int kColumns = kLineBytes / 2;
+
+  // `warp` counts those that store.
+  __device__ PlainWriter(const TiledParams& params, int warp)
+      : params_(params),
+        buffer_(shared_base() + params.shared.chunks + (warp * kPatchTokens * kLineBytes)) {
+    static_assert(kWarpgroupWarps * kPatchTokens * kLineBytes == 2 * kChunkBytes);
+  }
+
+  // The warp's tokens start at `first_token` of the tile.
+  __device__ void begin(const Tile& tile, int first_token) {
+    cursor_ = cursor_at(params_.output, tile, tile.token + first_token + (ptx::lane() / 8),
+                        tile.column + (ptx::lane() % 8 * kVectorElements));
+  }
+
+  // The patch starts at this group of 8 columns of the chunk.
+  __device__ void stage(int group, const uint2& left, const uint2& right) const {
+    const uint32_t lane = ptx::lane();
+    ptx::store_matrices(address(lane % kPatchTokens, lane / kPatchTokens) ^ (group * kVectorBytes),
+                        {left.x, left.y, right.x, right.y});
+  }
+
+  __device__ void write() {
+    const uint32_t lane = ptx::lane();
+    __syncwarp();
+    const auto source = [&](uint32_t token) { return address(token + (lane / 8), lane % 8); };
+    write_vectors<4, 4>(params_.output, cursor_, {source(0), source(4), source(8), source(12)});
+    __syncwarp();
+    cursor_.destination += kColumns;
+    cursor_.columns_left -= kColumns;
+  }
+
+ private:
+  // The XOR spreads a column of vectors over all banks.
+  [[nodiscard]] __device__ uint32_t address(uint32_t token, uint32_t vector) const {
+    return buffer_ + (token * kLineBytes) + ((vector ^ (token % 8)) * kVectorBytes);
+  }
+
+  const TiledParams& params_;
+  uint32_t buffer_;
   OutputCursor cursor_;
 };
 

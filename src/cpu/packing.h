@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+
+#include "packed/decode.h"
+
+namespace solgemm::internal::packed {
+
+void decode_row(const Matrix& matrix, int64_t row, int64_t columns, uint16_t* weights);
+
+}  // namespace solgemm::internal::packed

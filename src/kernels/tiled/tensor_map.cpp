@@ -1,0 +1,45 @@
+#include "kernels/tiled/tensor_map.h"
+
+#include <array>
+
+#include "kernels/tiled/driver.h"
+#include "kernels/tiled/geometry.h"
+
+namespace solgemm::internal {
+
+CUtensorMap encode_map(const void* data, MapKind kind, std::initializer_list<Dimension> dimensions,
+                       bool promotes) {
+  constexpr size_t kMostDimensions = 5;
+  std::array<cuuint64_t, kMostDimensions> extents{};
+  std::array<cuuint64_t, kMostDimensions> strides{};
+  std::array<cuuint32_t, kMostDimensions> box{};
+  std::array<cuuint32_t, kMostDimensions> element_steps{};
+  cuuint32_t rank = 0;
+  for (const Dimension& dimension : dimensions) {
+    extents.at(rank) = dimension.extent;
+    strides[rank] = dimension.stride_bytes;
+    box[rank] = dimension.box;
+    element_steps[rank++] = 1;
+  }
+  const bool swizzled = kind == MapKind::kSwizzled;
+  static const DriverFunction<PFN_cuTensorMapEncodeTiled_v12000> encode("cuTensorMapEncodeTiled");
+  CUtensorMap map;
+  encode(&map, swizzled ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT64, rank,
+         const_cast<void*>(data), extents.data(), &strides[1], box.data(), element_steps.data(),
+         CU_TENSOR_MAP_INTERLEAVE_NONE,
+         swizzled ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_NONE,
+         promotes ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_NONE,
+         CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return map;
+}
+
+uint64_t row_bytes(const InputMatrix& matrix) {
+  return round_up<uint64_t>(matrix.stride * kElementBytes, kVectorBytes);
+}
+
+CUtensorMap matrix_map(const InputMatrix& matrix, int64_t rows, int64_t k, int box_rows) {
+  return encode_map(matrix.data, MapKind::kSwizzled,
+                    {{k, kElementBytes, kBoxK}, {rows, row_bytes(matrix), box_rows}});
+}
+
+}  // namespace solgemm::internal

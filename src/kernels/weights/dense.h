@@ -1,0 +1,32 @@
+// Dense weights in a tuned kernel: how they are fetched, and how they then lie in a stage.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/tiled/params.h"
+
+namespace solgemm::internal {
+
+// All three give the MMA the same rows in the same order.
+enum class DenseCopy : uint8_t {
+  kWholeRun,  // one copy that walks 8 rows at a time along K, which DRAM likes best
+  kByBox,     // a copy for each box: ragged N or K
+  kByGroup    // a copy for each 8 rows of each box: gated weights that one map cannot span
+};
+
+struct DenseLayout {
+  FirstLines first_lines[3];  // weights, up weights and tokens
+  int share_columns;          // what one CTA fetches of a tile's weights, as columns of C
+  int rank_columns;           // from one CTA's share to the next; 0 if weights are not shared
+  int rank_bytes;
+  int box_stride;
+  int group_stride;
+  int stage_overlap;  // the stages of a run interleave if one copy fetches them
+  DenseCopy copy;
+};
+
+using DenseParams = KernelParams<DenseLayout>;
+
+DenseParams make_dense_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
+
+}  // namespace solgemm::internal

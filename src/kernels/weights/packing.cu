@@ -1,0 +1,171 @@
+// Packing and unpacking on any GPU.
+#include <algorithm>
+#include <memory>
+
+#include "kernels/cuda_check.h"
+#include "packed/packer.h"
+
+namespace solgemm::internal::packed {
+namespace {
+
+constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kLanes;
+constexpr uint32_t kAllLanes = ~0U;
+
+__device__ int lane() { return static_cast<int>(threadIdx.x % kLanes); }
+__device__ int64_t first_thread() { return (int64_t{blockIdx.x} * kThreads) + threadIdx.x; }
+__device__ int64_t all_threads() { return int64_t{gridDim.x} * kThreads; }
+
+// A warp for each row.
+__global__ void survey_rows(const Dense weights, uint8_t* bases, uint32_t* lengths) {
+  using Count = uint64_t;
+  __shared__ Count all_counts[kWarps][kMagnitudes];
+  Count* counts = all_counts[threadIdx.x / kLanes];
+  const int64_t spans = weights.layout().spans();
+  for (int64_t row = first_thread() / kLanes; row < weights.rows; row += all_threads() / kLanes) {
+    const uint16_t* values = weights.row(row);
+    for (int i = lane(); i < kMagnitudes; i += kLanes) counts[i] = 0;
+    __syncwarp();
+    for (int64_t first = 0; first < weights.columns; first += kLanes) {
+      // Most lanes meet the same few magnitudes, so the first of each counts for the others.
+      const bool inside = first + lane() < weights.columns;
+      const uint32_t magnitude = inside ? magnitude_of(values[first + lane()]) : kMagnitudes;
+      const uint32_t alike = __match_any_sync(kAllLanes, magnitude);
+      if (inside && lane() == __ffs(alike) - 1) counts[magnitude] += __popc(alike);
+      __syncwarp();
+    }
+    const uint8_t base = best_base(counts);
+    __syncwarp();
+    if (lane() == 0) bases[row] = base;
+    for (int64_t span = 0; span < spans; ++span) {
+      const int64_t end = min(weights.columns, (span + 1) * kSpanColumns);
+      uint32_t found = 0;
+      for (int64_t column = (span * kSpanColumns) + lane(); column < end; column += kLanes) {
+        found += is_exception(values[column], base) ? 1 : 0;
+      }
+      if (found > 0) atomicAdd(&lengths[(row / kUnitRows * spans) + span], found);
+    }
+  }
+}
+
+// The sum over this lane and those below it.
+__device__ uint32_t running_total(uint32_t value) {
+  for (int distance = 1; distance < kLanes; distance *= 2) {
+    const uint32_t below = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane() >= distance) value += below;
+  }
+  return value;
+}
+
+// A warp for each list. The buffer already has its index.
+__global__ void encode_lists(const Dense weights, uint8_t* buffer) {
+  const Layout layout = weights.layout();
+  const auto* starts = reinterpret_cast<const uint32_t*>(buffer + layout.starts());
+  auto* exceptions = reinterpret_cast<uint32_t*>(buffer + layout.exceptions());
+  for (int64_t list = first_thread() / kLanes; list < layout.lists();
+       list += all_threads() / kLanes) {
+    const int64_t group = list / layout.spans();
+    const int64_t first_box = list % layout.spans() * kSpanBoxes;
+    const uint32_t end = starts[list + 1];
+    uint32_t next = starts[list];
+    for (int64_t box = first_box; box < min(layout.boxes, first_box + kSpanBoxes); ++box) {
+      const LaneEncoder encoder(weights, buffer + layout.bases(), group, box, lane());
+      encoder.write_unit(buffer + layout.unit(group, box));
+      const uint32_t own = __popc(encoder.exceptions());
+      const uint32_t so_far = running_total(own);
+      encoder.write_exceptions(exceptions, next + so_far - own, end);
+      next += __shfl_sync(kAllLanes, so_far, kLanes - 1);
+    }
+  }
+}
+
+constexpr int kRowVectors = kUnitColumns / Vector::kWeights;
+constexpr int kUnitVectors = kUnitRows * kRowVectors;
+
+// A thread for each vector, in the buffer's order.
+__global__ void decode_vectors(const Matrix matrix, const Dense weights) {
+  const Layout& layout = matrix.layout;
+  for (int64_t i = first_thread(); i < layout.groups * layout.boxes * kUnitVectors;
+       i += all_threads()) {
+    const int64_t unit = i / kUnitVectors;
+    const int64_t row = (unit % layout.groups * kUnitRows) + (i / kRowVectors % kUnitRows);
+    const int64_t column =
+        (unit / layout.groups * kUnitColumns) + (i % kRowVectors * Vector::kWeights);
+    if (row >= weights.rows || column >= weights.columns) continue;
+    const Vector vector = matrix.vector(row, column);
+    uint16_t* target = weights.row(row) + column;
+    if (column + Vector::kWeights <= weights.columns &&
+        reinterpret_cast<uintptr_t>(target) % sizeof(uint4) == 0) {
+      *reinterpret_cast<uint4*>(target) = {vector.pairs[0], vector.pairs[1], vector.pairs[2],
+                                           vector.pairs[3]};
+      continue;
+    }
+#pragma unroll
+    for (int j = 0; j < Vector::kWeights; ++j) {
+      if (column + j < weights.columns) target[j] = vector[j];
+    }
+  }
+}
+
+cudaStream_t stream_of(const Dense& weights) { return static_cast<cudaStream_t>(weights.stream); }
+
+template <typename... Parameters>
+void launch(void (*kernel)(Parameters...), int64_t threads, const Dense& weights,
+            std::type_identity_t<Parameters>... arguments) {
+  constexpr int64_t kMostCtas = 1 << 20;
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(std::min(ceil_div<int64_t>(threads, kThreads), kMostCtas));
+  config.blockDim = dim3(kThreads);
+  config.stream = stream_of(weights);
+  check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a packing kernel");
+}
+
+void copy(void* target, const void* source, size_t bytes, const Dense& weights) {
+  check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream_of(weights)),
+             "copying a packed buffer's index");
+}
+
+void finish(const Dense& weights) {
+  check_cuda(cudaStreamSynchronize(stream_of(weights)), "waiting for the packing kernels");
+}
+
+// Waiting would end the capture with an error of CUDA's own.
+void refuse_capture(const Dense& weights) {
+  cudaStreamCaptureStatus status{};
+  check_cuda(cudaStreamIsCapturing(stream_of(weights), &status), "asking about the stream");
+  if (status == cudaStreamCaptureStatusNone) return;
+  throw Failure(SOLGEMM_INVALID_ARGUMENT,
+                "stream is being captured, and packing must wait for it: pack before the capture");
+}
+
+void survey(const Dense& weights, Index& index) {
+  refuse_capture(weights);
+  const size_t bytes = index.words().size_bytes();
+  uint8_t* bases = nullptr;
+  check_cuda(cudaMalloc(&bases, bytes), "allocating a packed buffer's index");
+  const std::unique_ptr<uint8_t, decltype(&cudaFree)> owner(bases, &cudaFree);
+  auto* lengths = reinterpret_cast<uint32_t*>(bases + (weights.layout().groups * kUnitRows));
+  copy(bases, index.words().data(), bytes, weights);
+  launch(survey_rows, weights.rows * kLanes, weights, weights, bases, lengths);
+  copy(index.words().data(), bases, bytes, weights);
+  finish(weights);
+}
+
+void encode(const Dense& weights, Index& index, uint8_t* buffer) {
+  refuse_capture(weights);
+  const Layout layout = weights.layout();
+  copy(buffer + layout.bases(), index.words().data(), index.words().size_bytes(), weights);
+  if (layout.lists() > 0) launch(encode_lists, layout.lists() * kLanes, weights, weights, buffer);
+  finish(weights);
+}
+
+void decode(const Matrix& matrix, const Dense& weights) {
+  const int64_t vectors = matrix.layout.groups * matrix.layout.boxes * kUnitVectors;
+  launch(decode_vectors, vectors, weights, matrix, weights);
+}
+
+}  // namespace
+
+Packer gpu_packer() { return {survey, encode, decode}; }
+
+}  // namespace solgemm::internal::packed

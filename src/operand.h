@@ -1,0 +1,48 @@
+// Checks of the API's arguments. Each throws a Failure that names the argument at fault.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "packed/decode.h"
+#include "solgemm/solgemm.h"
+
+namespace solgemm::internal {
+
+inline constexpr int64_t kElementBytes = 2;
+inline constexpr int64_t kAlignedBytes = 16;
+
+// A matrix as the caller gave it.
+struct Operand {
+  const char* name;
+  const char* stride_name;
+  const void* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t stride;
+  int64_t element_bytes = kElementBytes;
+
+  [[nodiscard]] bool empty() const { return rows == 0 || columns == 0; }
+  [[nodiscard]] uintptr_t address() const { return reinterpret_cast<uintptr_t>(data); }
+};
+
+[[noreturn]] void refuse(const std::string& cause);
+[[noreturn]] void refuse(const char* name, int64_t value, const std::string& reason);
+
+void check_backend(int32_t backend);
+void check_size(const char* name, int64_t size);
+
+// Returns the operand with a stride that every kernel can use, if it has no second row to find.
+Operand checked(Operand operand);
+
+// Of checked operands. Exact, because blocks of columns of one buffer may interleave.
+bool overlap(const Operand& first, const Operand& second);
+
+// A packed buffer's memory, whatever it holds.
+Operand checked_buffer(const char* name, const solgemm_packed& buffer);
+
+// A packed buffer that must hold a matrix of this shape, on this back end.
+packed::Matrix checked_matrix(const char* name, const solgemm_packed& buffer, int64_t rows,
+                              int64_t columns, int32_t backend);
+
+}  // namespace solgemm::internal

@@ -1,0 +1,77 @@
+#include "validate.h"
+
+#include <bit>
+#include <string>
+
+#include "error.h"
+#include "kernels/blackwell/tile.h"
+#include "kernels/hopper/tile.h"
+#include "planner.h"
+
+namespace solgemm::internal {
+namespace {
+
+const char* broken_tile_rule(const Plan& plan, const Shape& shape) {
+  const TilePlan& tile = plan.tile;
+  if (tile.packed != shape.packed) return "its tile reads the other format of weights";
+  if (plan.cluster.ctas != 1 && plan.cluster.ctas != kPair) return "a cluster is one CTA or two";
+  const int row_step = kGroupRows * shape.epilogue.rows_per_column() * sharers(plan).weights;
+  if (tile.rows <= 0 || tile.rows % row_step != 0) return "its copies split a group of weight rows";
+  if (tile.tokens <= 0 || tile.tokens % kGroupRows != 0) return "its tokens are no multiple of 8";
+  return nullptr;
+}
+
+const char* broken_pipeline_rule(const Plan& plan, const TileDemand& demand, const Gpu& gpu) {
+  constexpr int kMostBytesOfABarrier = (1 << 20) - 1;
+  const PipelinePlan& pipeline = plan.pipeline;
+  if (pipeline.stage_k <= 0 || pipeline.stage_k % kBoxK != 0) return "a stage is not whole boxes";
+  if (pipeline.token_lag < 0 || pipeline.token_stages() < 2 || pipeline.stages > kMaxStages) {
+    return "a ring has 2 to 16 stages";
+  }
+  if (!std::has_single_bit(static_cast<unsigned>(pipeline.run_stages)) ||
+      pipeline.stages % pipeline.run_stages != 0 || pipeline.stages < 2 * pipeline.run_stages) {
+    return "a ring holds two or more whole runs, of a power of two stages";
+  }
+  const SharedLayout shared = shared_layout(plan, demand);
+  if (shared.total_bytes > gpu.shared_bytes) return "it needs more shared memory than a CTA has";
+  if (plan.cluster.ctas *
+          ((pipeline.run_stages * shared.weight_stage_bytes) + shared.token_stage_bytes) >
+      kMostBytesOfABarrier) {
+    return "a barrier cannot count a stage's bytes";
+  }
+  return nullptr;
+}
+
+const char* broken_schedule_rule(const Plan& plan) {
+  const SchedulePlan& schedule = plan.schedule;
+  if (schedule.ctas <= 0 || schedule.ctas % plan.cluster.ctas != 0) {
+    return "its grid is not whole clusters";
+  }
+  if (schedule.band_tiles < 1) return "a band has no tile";
+  if (schedule.tail_tokens != 0 && (plan.tile.form != Form::kSwapped || schedule.tail_tokens < 0 ||
+                                    schedule.tail_tokens >= plan.tile.tokens)) {
+    return "a tail is a narrower swapped tile";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  const bool hopper = plan.kernel == Kernel::kHopper;
+  if (const char* rule = broken_tile_rule(plan, shape)) return rule;
+  if (const char* rule = broken_schedule_rule(plan)) return rule;
+  if (const char* rule = hopper ? hopper::broken_rule(plan) : blackwell::broken_rule(plan)) {
+    return rule;
+  }
+  return broken_pipeline_rule(
+      plan, hopper ? hopper::tile_demand(plan) : blackwell::tile_demand(plan), gpu);
+}
+
+void validate(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  if (const char* rule = broken_rule(plan, shape, gpu)) {
+    throw Failure(SOLGEMM_INTERNAL_ERROR, "plan " + plan_name(plan) + " cannot run: " + rule);
+  }
+}
+
+}  // namespace solgemm::internal
