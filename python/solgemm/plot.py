@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import json
+import io
 import math
 import statistics
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ._records import Json, RecordError, bench_record, printable, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,19 +20,18 @@ if TYPE_CHECKING:
 __all__: list[str] = []
 
 _OURS = "solgemm"
-_PEERS = ("cublas", "cublaslt")
+_PEERS = ("cublas", "cublaslt", "dense")
 _LINES: dict[str, dict[str, Any]] = {
     _OURS: {"label": "solgemm", "color": "#0072b2", "marker": "o", "zorder": 3},
     "cublas": {"label": "cuBLAS", "color": "#e69f00", "marker": "s"},
     "cublaslt": {"label": "best of cuBLASLt", "color": "#009e73", "marker": "^"},
+    "dense": {"label": "solgemm, dense", "color": "#cc79a7", "marker": "D"},
     "floor": {"label": "floor", "color": "0.4", "linestyle": "--"},
 }
 # Up to here time hardly grows with M, and one scale for all cases would hide the differences.
 _LARGEST_SMALL_M = 256
-
-
-class _PlotError(Exception):
-    """A message for the user."""
+_MOST_SWEEPS = 64
+_LONGEST_NAME = 60
 
 
 @dataclass
@@ -43,40 +44,32 @@ class _Sweep:
 
 
 def _read(path: Path) -> list[_Sweep]:
-    try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise _PlotError(f"cannot read {path}: {error.strerror}") from error
-    except ValueError as error:
-        raise _PlotError(f"{path} is not JSON: {error}") from error
-    if not isinstance(record, dict) or record.get("format") != "solgemm-run":
-        raise _PlotError(f"{path} is not a run record; make one with `solgemm bench --json FILE`")
-    if record.get("version") != 1:
-        raise _PlotError(f"{path} has version {record.get('version')}; this release reads 1")
-    if record.get("command") != "bench" or not record.get("cases"):
-        raise _PlotError(f"{path} holds no cases timed by `solgemm bench`")
-    try:
+    with bench_record(path) as record:
         return _sweeps(record)
-    except KeyError as error:
-        raise _PlotError(f"{path} lacks the key {error}") from error
-    except (AttributeError, TypeError, ValueError) as error:
-        raise _PlotError(f"{path} is damaged: {error}") from error
 
 
-def _sweeps(record: dict[str, Any]) -> list[_Sweep]:
+def _title(record: Json, case: Json) -> str:
+    parts = [f"N = {case['n']}", f"K = {case['k']}", case["dtype"]]
+    parts += [f"{case['out_dtype']} output"] if case["out_dtype"] != case["dtype"] else []
+    parts += [case["epilogue"]] if case["epilogue"] != "none" else []
+    parts += [f"{case['weights']} weights"] if case["weights"] != "dense" else []
+    parts += ["in a CUDA graph"] if record["protocol"]["mode"] == "graph" else []
+    parts += ["CHECKS FAILED"] if not record["passed"] else []
+    parts += ["INCOMPLETE"] if not record["complete"] else []
+    name, *parts = (printable(part[:_LONGEST_NAME]) for part in (record["device"]["name"], *parts))
+    return f"{name}: {', '.join(parts)}"
+
+
+def _sweeps(record: Json) -> list[_Sweep]:
     sweeps: dict[str, _Sweep] = {}
     for case in record["cases"]:
-        parts = [f"N = {case['n']}", f"K = {case['k']}", case["dtype"]]
-        parts += [case["epilogue"]] if case["epilogue"] != "none" else []
-        parts += ["in a CUDA graph"] if record["protocol"]["mode"] == "graph" else []
-        parts += ["CHECKS FAILED"] if not record["passed"] else []
-        title = f"{record['device']['name']}: {', '.join(parts)}"
+        title = _title(record, case)
         sweep = sweeps.setdefault(title, _Sweep(title))
-        m, timings = int(case["m"]), case["timings"]
+        m, timings = case["m"], case["timings"]
         names = [_OURS, *(name for name in _LINES if name in timings)]
         sweep.latencies[m] = {name: float(timings[name]["median_us"]) for name in names}
-        if not all(0 < latency < math.inf for latency in sweep.latencies[m].values()):
-            raise ValueError(f"a latency at M = {m} is not a positive number")
+        if not all(1e-3 <= latency <= 1e12 for latency in sweep.latencies[m].values()):
+            raise ValueError(f"a latency at M = {m} is not a positive number that a clock can give")
         if timings.get("floor", {}).get("modelled"):
             sweep.modelled_floors.add(m)
     return list(sweeps.values())
@@ -140,10 +133,12 @@ def _draw_sweep(figure: SubFigure, sweep: _Sweep) -> None:
 
 
 def _draw(sweeps: list[_Sweep]) -> Figure:
+    if len(sweeps) > _MOST_SWEEPS:
+        raise RecordError(f"one picture holds {_MOST_SWEEPS} shapes, and these are {len(sweeps)}")
     try:
         from matplotlib.figure import Figure
     except ModuleNotFoundError as error:
-        raise _PlotError("plotting needs matplotlib: pip install 'solgemm[plot]'") from error
+        raise RecordError("plotting needs matplotlib: pip install 'solgemm[plot]'") from error
     figure = Figure(figsize=(10, 6 * len(sweeps)), layout="constrained")
     grid = figure.add_gridspec(len(sweeps), 1)
     for row, sweep in enumerate(sweeps):
@@ -151,19 +146,16 @@ def _draw(sweeps: list[_Sweep]) -> Figure:
     return figure
 
 
-def _save(figure: Figure, path: Path) -> None:
+def _picture(figure: Figure, path: Path) -> bytes:
     kind = path.suffix.removeprefix(".").lower()
     if kind not in figure.canvas.get_supported_filetypes():
-        raise _PlotError(f"{path} does not end in a picture's suffix, such as .png, .svg or .pdf")
-    partial = path.with_name(f".{path.name}.partial")
+        raise RecordError(f"{path} does not end in a picture's suffix, such as .png, .svg or .pdf")
+    picture = io.BytesIO()
     try:
-        figure.savefig(partial, format=kind, dpi=120)
-        partial.replace(path)
+        figure.savefig(picture, format=kind, dpi=120)
     except (OSError, RuntimeError, ValueError) as error:
-        if partial.exists():
-            partial.unlink()
-        cause = getattr(error, "strerror", None) or error
-        raise _PlotError(f"cannot write {path}: {cause}") from error
+        raise RecordError(f"cannot write {path}: {error}") from error
+    return picture.getvalue()
 
 
 def _main(arguments: list[str] | None = None) -> None:
@@ -176,8 +168,9 @@ def _main(arguments: list[str] | None = None) -> None:
     )
     options = parser.parse_args(arguments)
     try:
-        _save(_draw([sweep for path in options.records for sweep in _read(path)]), options.output)
-    except _PlotError as error:
+        figure = _draw([sweep for path in options.records for sweep in _read(path)])
+        write_whole(options.output, _picture(figure, options.output), options.records)
+    except RecordError as error:
         sys.exit(f"solgemm.plot: {error}")
 
 

@@ -1,5 +1,7 @@
 import json
 import sys
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from reference import run_python
@@ -49,6 +51,52 @@ def test_a_run_that_failed_its_checks_says_so(path):
     assert all("CHECKS FAILED" in sweep.title for sweep in plot._read(path))
 
 
+def test_packed_weights_are_drawn_beside_dense_ones(path):
+    options = {"dtype": "bf16", "out_dtype": "fp32", "epilogue": "geglu", "weights": "packed"}
+    path.write_text(record(complete=False, cases=[case(1, solgemm=10, dense=13) | options]))
+    (sweep,) = plot._read(path)
+    assert sweep.title.endswith("bf16, fp32 output, geglu, packed weights, INCOMPLETE")
+    latencies, speedups = plot._draw([sweep]).axes
+    assert [line.get_label() for line in latencies.lines] == ["solgemm", "solgemm, dense"]
+    assert [bar.get_height() for bar in speedups.patches] == pytest.approx([0.3])
+
+
+def test_a_record_of_the_first_release_opens():
+    (sweep,) = plot._read(Path(__file__).parents[1] / "cli" / "fixtures" / "record-v1.json")
+    assert sweep.title == "Example GPU: N = 28672, K = 4096, fp16"
+    assert sweep.latencies[972] == {"solgemm": 400, "cublas": 3200, "floor": 200}
+
+
+def test_any_name_gives_a_valid_picture(path, tmp_path):
+    name = "a\x00\x1b\n\ud800\uffff--><b>$\\x$"
+    path.write_text(record(device={"name": name}, cases=[case(1, solgemm=1) | {"dtype": name}]))
+    plot._main([str(path), "-o", str(tmp_path / "run.svg")])
+    assert ElementTree.parse(tmp_path / "run.svg").getroot().tag.endswith("svg")
+
+
+def test_a_link_and_its_targets_mode_stay(path, tmp_path):
+    path.write_text(record(cases=[case(1, solgemm=1)]))
+    link, target = tmp_path / "link.svg", tmp_path / "target"
+    link.symlink_to(target)
+    plot._main([str(path), "-o", str(link)])
+    target.write_text("old")
+    target.chmod(0o600)
+    plot._main([str(path), "-o", str(link)])
+    assert link.is_symlink()
+    assert (target.stat().st_mode & 0o777, target.read_text()[:5]) == (0o600, "<?xml")
+
+    target.unlink()
+    target.symlink_to(path)
+    with pytest.raises(SystemExit, match="would overwrite a record"):
+        plot._main([str(path), "-o", str(link)])
+
+
+def test_too_many_shapes_are_refused(path, tmp_path):
+    path.write_text(record(cases=[case(1, n=n, solgemm=1) for n in range(1, 66)]))
+    with pytest.raises(SystemExit, match="holds 64 shapes, and these are 65"):
+        plot._main([str(path), "-o", str(tmp_path / "run.png")])
+
+
 def test_command_writes_a_picture(path, tmp_path):
     result = run_python("-m", "solgemm.plot", path, path, "-o", tmp_path / "run.png")
     assert result.returncode == 0, result.stderr
@@ -65,6 +113,12 @@ def test_command_writes_a_picture(path, tmp_path):
         (record(cases=[case(1, cublas=1)]), "lacks the key 'solgemm'"),
         (record(cases=[case(1, solgemm=0)]), "at M = 1 is not a positive number"),
         (record(cases=[7]), "is damaged"),
+        (record(cases=[case(float("inf"), solgemm=1)]), "m is inf, not a whole number"),
+        (record(cases=[case(10**400, solgemm=1)]), "not a whole number"),
+        (record(cases=[case(1.5, solgemm=1)]), "m is 1.5"),
+        (record(cases=[case(1, solgemm=1e-300, cublas=1e300)]), "that a clock can give"),
+        (record(cases=[case(1, solgemm=10**400)]), "is damaged"),
+        ("[" * 100000, "is not JSON"),
     ],
     ids=lambda value: value[:20],
 )

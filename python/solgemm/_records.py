@@ -1,0 +1,80 @@
+"""Reads run records, and writes what is made of them. tools/manifest.py loads this file alone."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def printable(text: object) -> str:
+    """On one line, and with nothing that a terminal or an SVG file would act on."""
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in str(text))
+
+
+class RecordError(Exception):
+    """A message for the user."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
+
+
+@contextmanager
+def bench_record(path: Path) -> Iterator[Json]:
+    """The record, with the keys that earlier releases lacked. A fault in using it is its own."""
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise RecordError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise RecordError(f"{path} is not JSON: {error}") from error
+    if not isinstance(record, dict) or record.get("format") != "solgemm-run":
+        raise RecordError(f"{path} is not a run record: make one with `solgemm bench --json FILE`")
+    try:
+        if record["version"] != 1:
+            raise RecordError(f"{path} has version {record['version']}, and this release reads 1")
+        if record["command"] != "bench" or not record["cases"]:
+            raise RecordError(f"{path} holds no cases timed by `solgemm bench`")
+        yield {"complete": True, **record, "cases": [_case(case) for case in record["cases"]]}
+    except KeyError as error:
+        raise RecordError(f"{path} is damaged: it lacks the key {error}") from error
+    except (ArithmeticError, AttributeError, RecursionError, TypeError, ValueError) as error:
+        raise RecordError(f"{path} is damaged: {error}") from error
+
+
+def _case(case: Json) -> Json:
+    for axis in "mnk":
+        if not 1 <= case[axis] < 2**31 or case[axis] != int(case[axis]):
+            raise ValueError(f"{axis} is {case[axis]}, not a whole number from 1 to {2**31 - 1}")
+    sizes = {axis: int(case[axis]) for axis in "mnk"}
+    return {"weights": "dense", "out_dtype": case["dtype"], **case, **sizes}
+
+
+def write_whole(path: Path, content: bytes, records: Iterable[Path]) -> None:
+    """All of it or none. A link stays a link, and a file that is replaced keeps its mode."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".solgemm-{os.getpid()}.tmp"
+    try:
+        replaces = os.path.lexists(target)
+        if replaces and not target.is_file():
+            raise RecordError(f"cannot write {path}: it is not a regular file")
+        if replaces and any(map(target.samefile, records)):
+            raise RecordError(f"{path} would overwrite a record")
+        with draft.open("xb") as file:
+            try:
+                if replaces:
+                    shutil.copymode(target, draft)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise RecordError(f"cannot write {path}: {error.strerror}") from error
