@@ -25,6 +25,7 @@ include(cmake/Warnings.cmake)
 find_package(Threads REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(cli/common)
 if(SOLGEMM_BUILD_CLI)
   add_subdirectory(cli)
 endif()

@@ -1,10 +1,8 @@
 #include "commands.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
-#include <chrono>
 #include <cstdio>
 #include <ctime>
 #include <filesystem>
@@ -12,43 +10,16 @@
 
 #include "cuda_backend.h"
 #include "error.h"
-#include "output_file.h"
+#include "interruption.h"
 #include "planner.h"
-#include "record.h"
-#include "report.h"
+#include "report/console.h"
+#include "report/run_log.h"
 
 namespace solgemm::cli {
 namespace {
 
 constexpr Repeats kCpuRepeats{.warmups = 1, .iterations = 5};
 constexpr Repeats kTuneRepeats{.warmups = 2, .iterations = 8};
-
-void print(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw std::runtime_error("cannot write to standard output");
-  }
-}
-
-// One line on a terminal's standard error, replaced for each case. In a log, a line now and then.
-class Progress {
- public:
-  void show(size_t done, size_t total, const Case& problem) {
-    constexpr std::chrono::seconds kLogPeriod{5};
-    const auto now = std::chrono::steady_clock::now();
-    if (!terminal_ && now < next_log_) return;
-    next_log_ = now + kLogPeriod;
-    fmt::print(stderr, "[{}/{}] M={} {}{}", done + 1, total, problem.m, layer_name(problem),
-               terminal_ ? "" : "\n");
-  }
-
-  void clear() const {
-    if (terminal_) std::fputs("\r\033[K", stderr);
-  }
-
- private:
-  bool terminal_ = isatty(STDERR_FILENO) != 0;
-  std::chrono::steady_clock::time_point next_log_;
-};
 
 std::string utc_now() {
   const std::time_t now = std::time(nullptr);
@@ -112,28 +83,16 @@ std::unique_ptr<Runner> make_runner([[maybe_unused]] bool on_gpu, const Settings
   return make_cpu_runner(settings, cases);
 }
 
-void run_cases(Runner& runner, std::span<const Case> cases, Run& run) {
-  Progress progress;
-  for (const Case& problem : cases) {
-    progress.show(run.cases.size(), cases.size(), problem);
-    try {
-      run.cases.push_back(runner.run(problem));
-    } catch (const std::runtime_error& error) {
-      progress.clear();
-      throw std::runtime_error(
-          fmt::format("M={} {}: {}", problem.m, layer_name(problem), error.what()));
-    }
-    progress.clear();
-    print(report_latest_case(run));
+CaseResult run_case(Runner& runner, const Case& problem) {
+  try {
+    return runner.run(problem);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(
+        fmt::format("M={} {}: {}", problem.m, layer_name(problem), error.what()));
   }
 }
 
-}  // namespace
-
-bool measure(const Request& request) {
-  std::vector<Case> cases = select_cases(request.selection);
-  const std::optional<OutputFile> record = record_file(request);
-
+void run_cases(const Request& request, std::vector<Case> cases, RunLog& log) {
   Run run;
   run.command = request.settings.command;
   run.arguments = request.arguments;
@@ -145,14 +104,37 @@ bool measure(const Request& request) {
     run.notes.push_back(
         fmt::format("the CPU runs {} of the {} cases; --m picks others", cases.size(), all));
   }
+  run.cases_asked = cases.size();
 
   const std::unique_ptr<Runner> runner = make_runner(on_gpu, settings_for(request, on_gpu), cases);
   runner->describe(run);
-  print(report_header(run));
-  run_cases(*runner, cases, run);
-  if (record) record->write(record_text(run));
-  print(report_summary(run));
-  return run.passed();
+  log.start(std::move(run));
+  Progress progress;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    progress.show(i, cases.size(), cases[i]);
+    CaseResult result = run_case(*runner, cases[i]);
+    Progress::clear();
+    log.add(std::move(result));
+  }
+}
+
+}  // namespace
+
+Outcome measure(const Request& request) {
+  std::vector<Case> cases = select_cases(request.selection);
+  RunLog log(record_file(request));
+  const OnInterruption interruption([&] { log.save(); }, [&] { log.print_summary(); });
+  try {
+    run_cases(request, std::move(cases), log);
+  } catch (const std::exception&) {
+    log.save();
+    if (std::ferror(stdout) == 0) log.print_summary();
+    throw;
+  }
+  const bool saved = log.save();
+  log.print_summary();
+  if (!saved) return Outcome::kCouldNotRun;
+  return log.passed() ? Outcome::kPassed : Outcome::kCheckFailed;
 }
 
 void explain(const Request& request) {
@@ -164,7 +146,7 @@ void explain(const Request& request) {
 
   std::string text;
   for (const Case& problem : cases) {
-    const internal::Shape shape = problem.shape();
+    const internal::Shape shape = shape_of(problem);
     const internal::Plan plan =
         request.settings.plan.empty()
             ? internal::choose_plan(shape, gpu, internal::best_kernel(shape, gpu))

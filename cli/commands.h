@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "cases/selection.h"
 #include "runner.h"
-#include "selection.h"
 
 namespace solgemm::cli {
 
@@ -24,8 +24,11 @@ struct Request {
   std::string gpu_name;  // for explain
 };
 
-// verify, bench or tune. Returns whether every case passed.
-bool measure(const Request& request);
+// The exit status.
+enum class Outcome : uint8_t { kPassed = 0, kCheckFailed = 1, kCouldNotRun = 2 };
+
+// verify, bench or tune.
+Outcome measure(const Request& request);
 
 void explain(const Request& request);
 

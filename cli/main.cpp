@@ -1,35 +1,47 @@
 // The command line's grammar. docs/cli.md is its manual.
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cstdio>
+#include <cctype>
 #include <exception>
+#include <map>
 #include <new>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "commands.h"
+#include "report/console.h"
 
 namespace solgemm::cli {
 namespace {
 
-constexpr int kCheckFailed = 1;
-constexpr int kCouldNotRun = 2;
 constexpr int kMostRepeats = 100000;
 
-// An option whose words stand for the values of an enum. The first is the default.
-template <typename Enum>
-CLI::Option* add_choice(CLI::App& command, const std::string& flag, Enum& target,
-                        const std::vector<std::pair<std::string, Enum>>& choices,
-                        const std::string& help) {
+// Takes these words, and the other names of some of them, in any letter case.
+CLI::Option* limit_to(CLI::Option* option, const std::vector<std::string>& words) {
+  const std::map<std::string, std::string> aliases{
+      {"float16", "fp16"}, {"f16", "fp16"}, {"half", "fp16"}, {"bfloat16", "bf16"},
+      {"float32", "fp32"}, {"f32", "fp32"}, {"gpu", "cuda"},  {"geglu_tanh", "geglu-tanh"}};
+  // The last transform runs first.
+  return option->transform(CLI::IsMember(words, CLI::ignore_case))
+      ->transform(CLI::Transformer(aliases, CLI::ignore_case).description(""));
+}
+
+template <typename Value>
+using Choices = std::vector<std::pair<std::string, Value>>;
+
+// An option whose words stand for values. The first is the default.
+template <typename Value>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Value& target,
+                        const Choices<Value>& choices, const std::string& help) {
   std::vector<std::string> words;
   words.reserve(choices.size());
   for (const auto& choice : choices) words.push_back(choice.first);
   const auto store = [&target, choices](const std::string& word) {
-    target = std::ranges::find(choices, word, &std::pair<std::string, Enum>::first)->second;
+    target = std::ranges::find(choices, word, &Choices<Value>::value_type::first)->second;
   };
-  return command.add_option_function<std::string>(flag, store, help)
-      ->check(CLI::IsMember(words))
+  return limit_to(command.add_option_function<std::string>(flag, store, help), words)
       ->default_str(words.front());
 }
 
@@ -54,32 +66,51 @@ CLI::Option* add_number(CLI::App& command, const std::string& flag, Target& targ
   return command.add_option_function<std::string>(flag, store, help)->type_name("INT");
 }
 
+CLI::Option* add_epilogue_option(CLI::App& command, Case& kind) {
+  const auto store = [&kind](const std::string& word) {
+    kind.with_bias = word == "bias";
+    for (const solgemm_epilogue gate : common::kGates) {
+      if (word == name_of(gate)) kind.epilogue = gate;
+    }
+  };
+  std::vector<std::string> words{"none", "bias"};
+  for (const solgemm_epilogue gate : common::kGates) words.emplace_back(name_of(gate));
+  return limit_to(command.add_option_function<std::string>("--epilogue", store,
+                                                           "What is fused after the product"),
+                  words)
+      ->default_str("none");
+}
+
 void add_case_options(CLI::App& command, Selection& selection) {
-  Case& layer = selection.layer;
+  Case& kind = selection.kind;
   command
       .add_option_function<std::string>(
           "--m", [&selection](const std::string& list) { selection.rows = parse_rows(list); },
           "Rows of A, such as 1,64 or 1-512 or 8-256:8")
       ->type_name("LIST");
-  auto* n =
-      add_number(command, "--n", layer.n, 1, INT32_MAX, "Weight rows; SwiGLU writes N/2 columns")
-          ->default_str(std::to_string(layer.n));
-  auto* k = add_number(command, "--k", layer.k, 1, INT32_MAX, "Length of each sum")
-                ->default_str(std::to_string(layer.k));
+  auto* n = add_number(command, "--n", selection.weight_rows, 1, INT32_MAX,
+                       "Weight rows; a gated epilogue writes N/2 columns")
+                ->default_str(std::to_string(selection.weight_rows));
+  auto* k = add_number(command, "--k", selection.k, 1, INT32_MAX, "Length of each sum")
+                ->default_str(std::to_string(selection.k));
   auto* dtype =
-      add_choice(command, "--dtype", layer.dtype, {{"fp16", SOLGEMM_F16}, {"bf16", SOLGEMM_BF16}},
-                 "Type of every operand");
-  auto* epilogue = add_choice(
-      command, "--epilogue", layer.epilogue,
-      {{"none", Epilogue::kNone}, {"bias", Epilogue::kBias}, {"swiglu", Epilogue::kSwiglu}},
-      "What is fused after the product");
-  auto* suite = add_choice(command, "--suite", selection.suite,
-                           {{"official", Suite::kOfficial}, {"models", Suite::kModels}},
-                           "The 43 official cases, or 13 layers of real models at 7 sizes")
-                    ->excludes(n, k);
+      add_choice(command, "--dtype", kind.dtype, {{"fp16", SOLGEMM_F16}, {"bf16", SOLGEMM_BF16}},
+                 "Type of the inputs; bf16 by default for packed weights");
+  auto* out_dtype = add_choice(command, "--out-dtype", kind.f32_output,
+                               {{"same", false}, {"fp32", true}}, "Type of the output");
+  auto* epilogue = add_epilogue_option(command, kind);
+  add_choice(command, "--weights", kind.packed, {{"dense", false}, {"packed", true}},
+             "packed is the lossless 12-bit form of bf16");
+  auto* suite =
+      add_choice(command, "--suite", selection.suite,
+                 {{"official", Suite::kOfficial},
+                  {"models", Suite::kModels},
+                  {"llama8b", Suite::kLlama8b}},
+                 "The 43 official cases; or 13 layers of real models, or Llama 8B's 4, at 7 sizes")
+          ->excludes(n, k);
   auto* definition =
       add_path(command, "--definition", selection.definition_path, "A SOL-ExecBench definition")
-          ->excludes(n, k, dtype, epilogue, suite);
+          ->excludes(n, k, dtype, out_dtype, epilogue, suite);
   auto* workloads =
       command
           .add_option("--workloads", selection.workloads_path, "Its workloads, one on each line")
@@ -92,6 +123,10 @@ CLI::Option* add_plan_option(CLI::App& command, Request& request) {
   return command
       .add_option("--plan", request.settings.plan,
                   "Force a kernel or a plan. Plan names may change in any release")
+      ->transform([](std::string name) {
+        for (char& letter : name) letter = std::tolower(static_cast<unsigned char>(letter));
+        return name;
+      })
       ->type_name("NAME");
 }
 
@@ -127,9 +162,10 @@ void add_peers_option(CLI::App& command, Settings& settings) {
       return std::ranges::find(wanted, peer) == wanted.end();
     });
   };
-  command.add_option_function<std::vector<std::string>>("--peers", keep, "What to time beside us")
+  limit_to(command.add_option_function<std::vector<std::string>>("--peers", keep,
+                                                                 "What to time beside us"),
+           words)
       ->delimiter(',')
-      ->check(CLI::IsMember(words))
       ->default_str("all");
 }
 
@@ -139,11 +175,13 @@ std::string gpu_only_flag(const CLI::App& bench, const Settings& settings) {
   return bench.count("--timer") > 0 ? "--timer" : "";
 }
 
-int run(int argc, char** argv) {
+Outcome run(int argc, char** argv) {
   Request request;
   request.arguments.assign(argv + 1, argv + argc);
   CLI::App app("Checks, times and explains solgemm's C = A * B^T.", "solgemm");
   app.set_version_flag("--version", std::string("solgemm ") + solgemm_version());
+  app.ignore_case();
+  app.option_defaults()->ignore_case();
   app.require_subcommand(0, 1);
 
   CLI::App& verify = add_measuring_command(app, "verify", Command::kVerify,
@@ -163,39 +201,47 @@ int run(int argc, char** argv) {
   CLI::App& explanation = *app.add_subcommand("explain", "Print the plan for a case; needs no GPU");
   add_case_options(explanation, request.selection);
   add_plan_option(explanation, request)->envname("SOLGEMM_PLAN");  // as the library would
-  explanation
-      .add_option("--gpu", request.gpu_name,
-                  "Plan for this card; by default this machine's, or h100")
-      ->check(CLI::IsMember({"h100", "h200", "b200"}));
+  limit_to(explanation.add_option("--gpu", request.gpu_name,
+                                  "Plan for this card; by default this machine's, or h100"),
+           {"h100", "h200", "b200"});
 
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help) {
-    return app.exit(help);
+    std::ostringstream text;
+    app.exit(help, text);
+    print(text.str());
+    return Outcome::kPassed;
   } catch (const CLI::ParseError& error) {
     throw std::runtime_error(std::string(error.what()) + " (see --help)");
   }
   if (app.get_subcommands().empty()) {
     throw std::runtime_error("name a command: verify, bench, tune or explain (see --help)");
   }
+  Case& kind = request.selection.kind;
+  if (kind.packed && app.get_subcommands().front()->count("--dtype") == 0) {
+    kind.dtype = SOLGEMM_BF16;
+  }
   if (explanation.parsed()) {
     explain(request);
-    return 0;
+    return Outcome::kPassed;
   }
   request.gpu_only_flag = gpu_only_flag(bench, request.settings);
-  return measure(request) ? 0 : kCheckFailed;
+  return measure(request);
 }
 
 }  // namespace
 }  // namespace solgemm::cli
 
 int main(int argc, char** argv) {
+  namespace cli = solgemm::cli;
+  cli::guard_streams();
   try {
-    return solgemm::cli::run(argc, argv);
+    return static_cast<int>(cli::run(argc, argv));
   } catch (const std::bad_alloc&) {
-    std::fputs("solgemm: too little memory for these cases\n", stderr);
+    cli::complain("too little memory for these cases");
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "solgemm: %s\n", error.what());
+    cli::complain(error.what());
   }
-  return solgemm::cli::kCouldNotRun;
+  return static_cast<int>(cli::Outcome::kCouldNotRun);
 }

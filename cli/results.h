@@ -4,18 +4,22 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "accuracy.h"
-#include "case.h"
+#include "cases/case.h"
+#include "check/accuracy.h"
 
 namespace solgemm::cli {
 
 inline constexpr std::string_view kOurs = "solgemm";
 // Ours with SOLGEMM_CONSTANT_WEIGHTS, which only matters back to back.
 inline constexpr std::string_view kOursConstant = "constant";
+// Ours on the same weights, not packed.
+inline constexpr std::string_view kOursDense = "dense";
 inline constexpr std::string_view kCublas = "cublas";
 inline constexpr std::string_view kCublasLt = "cublaslt";
 inline constexpr std::string_view kFloor = "floor";
@@ -67,6 +71,13 @@ struct Timing {
   bool modelled = false;
 };
 
+// The contender with the lowest median.
+inline const Timing& fastest(std::span<const Timing> timings) {
+  return *std::ranges::min_element(timings, {}, &Timing::median_us);
+}
+
+inline constexpr const char* kLastRowAlone = "the last row alone";
+
 struct Verdict {
   Comparison fp64{};
   std::optional<Comparison> cublas;
@@ -83,8 +94,16 @@ struct Verdict {
 };
 
 struct CaseResult {
+  CaseResult(const Case& the_case, std::string plan_name, const solgemm_packed& packed = {})
+      : problem(the_case),
+        plan(std::move(plan_name)),
+        packed_bytes(packed.bytes),
+        exceptions(packed.exceptions) {}
+
   Case problem;
   std::string plan;
+  size_t packed_bytes;  // this and the next are 0 for dense weights
+  int64_t exceptions;
   Verdict verdict;
   std::vector<Timing> timings;
   std::vector<Timing> candidates;  // the first round of tuning
@@ -110,7 +129,9 @@ struct Run {
   Protocol protocol;
   std::vector<std::string> notes;  // where the run fell short of what was asked
   std::vector<CaseResult> cases;
+  size_t cases_asked = 0;
 
+  [[nodiscard]] bool complete() const { return cases.size() >= cases_asked; }
   [[nodiscard]] bool passed() const { return std::ranges::all_of(cases, &CaseResult::passed); }
 };
 

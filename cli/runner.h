@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "case.h"
+#include "cases/case.h"
 #include "results.h"
 
 namespace solgemm::cli {
@@ -35,15 +35,5 @@ class Runner {
 // Both take the memory for the largest case at once, so a run that cannot fit fails at its start.
 std::unique_ptr<Runner> make_cpu_runner(const Settings& settings, std::span<const Case> cases);
 std::unique_ptr<Runner> make_gpu_runner(const Settings& settings, std::span<const Case> cases);
-
-inline constexpr const char* kLastRowAlone = "the last row alone";
-
-// The name of the plan that these arguments run.
-inline std::string planned(const solgemm_args& args) {
-  std::string name(256, '\0');
-  check_status(solgemm_plan_name(&args, name.data(), name.size()));
-  name.resize(name.find('\0'));
-  return name;
-}
 
 }  // namespace solgemm::cli

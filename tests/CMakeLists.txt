@@ -1,8 +1,16 @@
-add_library(solgemm_test_support STATIC support/backend.cpp support/case.cpp support/checks.cpp
-            support/matrix.cpp support/memory.cpp support/operands.cpp support/reference.cpp)
+add_library(
+  solgemm_test_support STATIC
+  support/backend.cpp
+  support/case.cpp
+  support/checks.cpp
+  support/matrix.cpp
+  support/memory.cpp
+  support/operands.cpp
+  support/packed_matrix.cpp
+  support/plain_calls.cpp
+  support/reference.cpp)
 target_include_directories(solgemm_test_support PUBLIC .)
-target_link_libraries(solgemm_test_support PUBLIC solgemm_internal GTest::gtest)
-set_source_files_properties(support/reference.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+target_link_libraries(solgemm_test_support PUBLIC solgemm_common GTest::gtest)
 
 add_executable(
   solgemm_tests
@@ -12,8 +20,11 @@ add_executable(
   cpp_header_test.cpp
   faults_test.cpp
   numbers_test.cpp
+  packed_arguments_test.cpp
+  packing_test.cpp
   plan_test.cpp
   property_test.cpp
+  released_args_test.cpp
   sanitize_test.cpp)
 target_link_libraries(solgemm_tests PRIVATE solgemm_test_support GTest::gtest_main)
 # The time goes on the library and the reference; the tests themselves need only compile quickly.
@@ -30,6 +41,12 @@ if(SOLGEMM_WITH_HOPPER)
                                                            "${SOLGEMM_HOPPER_GENCODE}")
 endif()
 gtest_discover_tests(solgemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+
+add_test(NAME RequiringAGpuFailsWithoutOne COMMAND solgemm_tests --gtest_filter=ReleasedArgs*/gpu)
+set_tests_properties(
+  RequiringAGpuFailsWithoutOne
+  PROPERTIES ENVIRONMENT "SOLGEMM_REQUIRE_GPU=1;CUDA_VISIBLE_DEVICES=" PASS_REGULAR_EXPRESSION
+             "SOLGEMM_REQUIRE_GPU=1, but .*1 FAILED TEST")
 
 add_executable(c_header_test c_header_test.c)
 set_target_properties(c_header_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -19,14 +19,20 @@ class Arguments : public testing::Test {
     args.*field = value;
     EXPECT_EQ(solgemm_gemm(&args), SOLGEMM_INVALID_ARGUMENT) << cause;
     EXPECT_EQ(std::string(solgemm_last_error()).substr(0, cause.size()), cause);
-    for (const GuardedMatrix* matrix : {&operands.a, &operands.b, &operands.c}) {
+    for (const GuardedMatrix* matrix :
+         {&operands.a, &operands.b, &operands.c, &operands.preactivations}) {
       EXPECT_TRUE(matrix->unchanged()) << cause;
     }
   }
 
-  Operands operands{
-      Memory(SOLGEMM_CPU),
-      {.m = 3, .n = 5, .k = 8, .epilogue = Epilogue::kSwigluTwoWeights, .with_bias = true}};
+  Operands operands{Memory(SOLGEMM_CPU),
+                    {.m = 3,
+                     .n = 5,
+                     .k = 8,
+                     .epilogue = SOLGEMM_SWIGLU,
+                     .two_weights = true,
+                     .with_bias = true,
+                     .with_preactivations = true}};
 };
 
 TEST_F(Arguments, NullPointers) {
@@ -77,6 +83,50 @@ TEST_F(Arguments, UnknownOptions) {
   expect_refused(&solgemm_args::flags, 1U << 31, "flags is 2147483648");
   expect_refused(&solgemm_args::plan, "portable", "plan is 'portable'");
   expect_refused(&solgemm_args::epilogue, SOLGEMM_LINEAR, "b_up is set");
+  expect_refused(&solgemm_args::epilogue, -1, "epilogue is -1");
+  expect_refused(&solgemm_args::output, 2, "output is 2");
+  expect_refused(&solgemm_args::reserved, 1, "reserved is 1");
+}
+
+TEST_F(Arguments, Preactivations) {
+  constexpr auto kPointer = &solgemm_args::preactivations;
+  constexpr auto kStride = &solgemm_args::ld_preactivations;
+  expect_refused(kStride, 9, "ld_preactivations is 9, shorter than a row of 10");
+  expect_refused(kStride, -1, "ld_preactivations is -1, which is negative");
+  expect_refused(kStride, int64_t{1} << 55, "preactivations is too large to address");
+  expect_refused(kPointer, reinterpret_cast<char*>(operands.preactivations.data()) + 1,
+                 "preactivations is not aligned");
+  expect_refused(kPointer, operands.a.data() - 29, "preactivations overlaps a");
+  expect_refused(kPointer, operands.b.data(), "preactivations overlaps b");
+  expect_refused(kPointer, operands.b_up.data(), "preactivations overlaps b_up");
+  expect_refused(kPointer, operands.bias.data() + 9, "preactivations overlaps bias");
+  expect_refused(kPointer, operands.c.data() + 14, "c overlaps preactivations");
+
+  operands = {Memory(SOLGEMM_CPU),
+              {.m = 3,
+               .n = 5,
+               .k = 8,
+               .epilogue = SOLGEMM_GEGLU,
+               .with_preactivations = true,
+               .up_preactivations_first = true}};
+  constexpr auto kUp = &solgemm_args::up_preactivations;
+  expect_refused(kPointer, nullptr, "up_preactivations is set, but preactivations is not");
+  expect_refused(kStride, 4, "ld_preactivations is 4, shorter than a row of 5");
+  expect_refused(kUp, operands.preactivations.data() + 1,
+                 "preactivations overlaps up_preactivations");
+  expect_refused(kUp, operands.a.data(), "up_preactivations overlaps a");
+  expect_refused(kUp, operands.c.data(), "c overlaps up_preactivations");
+
+  operands = {Memory(SOLGEMM_CPU), {.m = 3, .n = 5, .k = 8}};
+  expect_refused(kUp, operands.bias.data(), "up_preactivations is set");
+  expect_refused(kPointer, operands.bias.data(), "preactivations is set");
+}
+
+TEST_F(Arguments, AnFp32OutputHasElementsOfFourBytes) {
+  operands = {Memory(SOLGEMM_CPU), {.m = 3, .n = 5, .k = 8, .f32_output = true}};
+  expect_refused(&solgemm_args::c, operands.c.data() + 1, "c is not aligned to its 4-byte");
+  expect_refused(&solgemm_args::c, operands.a.data() - 28, "c overlaps a");
+  expect_refused(&solgemm_args::ldc, 4, "ldc is 4, shorter than a row of 5");
 }
 
 TEST_F(Arguments, OutputThatOverlapsAnInput) {
@@ -87,8 +137,7 @@ TEST_F(Arguments, OutputThatOverlapsAnInput) {
 }
 
 TEST_F(Arguments, TheUpHalfOfOneWeightCountsAsAnInput) {
-  const Operands merged(Memory(SOLGEMM_CPU),
-                        {.m = 1, .n = 4, .k = 8, .epilogue = Epilogue::kSwiglu});
+  const Operands merged(Memory(SOLGEMM_CPU), {.m = 1, .n = 4, .k = 8, .epilogue = SOLGEMM_SWIGLU});
   solgemm_args args = merged.args();
   args.c = merged.b.data() + 63;
   EXPECT_EQ(solgemm_gemm(&args), SOLGEMM_INVALID_ARGUMENT);
@@ -103,6 +152,7 @@ TEST_F(Arguments, OverlapIsExactForInterleavedRows) {
   constexpr int kTrials = 20000;
   for (int trial = 0; trial < kTrials; ++trial) {
     solgemm_args args = operands.args();
+    args.preactivations = nullptr;
     args.m = 1 + below(6);
     args.n = 1 + below(4);
     args.k = 1 + below(4);
@@ -185,15 +235,18 @@ TEST(Alignment, CountsEveryInputButNoStrideOfASingleRow) {
     const Operands operands(Memory(SOLGEMM_CPU), spec);
     return internal::checked_problem(operands.args()).shape.inputs_aligned;
   };
-  constexpr Epilogue kTwo = Epilogue::kSwigluTwoWeights;
   EXPECT_TRUE(aligned({.m = 2, .n = 3, .k = 8, .c = {.padding = 2, .offset = 1}}));
   EXPECT_TRUE(aligned({.m = 1, .n = 3, .k = 8, .a = {.padding = 1}}));
   EXPECT_FALSE(aligned({.m = 2, .n = 3, .k = 8, .a = {.padding = 1}}));
   EXPECT_FALSE(aligned({.m = 1, .n = 3, .k = 8, .a = {.offset = 4}}));
   EXPECT_FALSE(aligned({.m = 2, .n = 3, .k = 8, .b = {.padding = 4}}));
-  EXPECT_FALSE(aligned({.m = 2, .n = 3, .k = 8, .epilogue = kTwo, .b_up = {.offset = 1}}));
-  EXPECT_FALSE(
-      aligned({.m = 2, .n = 1, .k = 8, .epilogue = Epilogue::kSwiglu, .b = {.padding = 1}}));
+  EXPECT_FALSE(aligned({.m = 2,
+                        .n = 3,
+                        .k = 8,
+                        .epilogue = SOLGEMM_SWIGLU,
+                        .two_weights = true,
+                        .b_up = {.offset = 1}}));
+  EXPECT_FALSE(aligned({.m = 2, .n = 1, .k = 8, .epilogue = SOLGEMM_SWIGLU, .b = {.padding = 1}}));
 }
 
 }  // namespace

@@ -57,6 +57,44 @@ TEST(Checks, CatchOneWrongPlanAfterARightOne) {
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "1 of 2 failed", result.message());
 }
 
+TEST(Checks, CatchTheOtherGeluInAnFp32Output) {
+  const Backend backend = faulty([](solgemm_args args) {
+    args.epilogue = args.epilogue == SOLGEMM_GEGLU ? SOLGEMM_GEGLU_TANH : SOLGEMM_GEGLU;
+    gemm(args);
+  });
+  for (const solgemm_epilogue gelu : {SOLGEMM_GEGLU, SOLGEMM_GEGLU_TANH}) {
+    EXPECT_FALSE(
+        is_right(backend, {.m = 4, .n = 8, .k = 64, .epilogue = gelu, .f32_output = true}));
+  }
+}
+
+TEST(Checks, CatchPreactivationsThatAreNotWritten) {
+  const Backend backend = faulty([](solgemm_args args) {
+    args.preactivations = nullptr;
+    gemm(args);
+  });
+  EXPECT_FALSE(is_right(
+      backend, {.m = 2, .n = 4, .k = 8, .epilogue = SOLGEMM_SWIGLU, .with_preactivations = true}));
+}
+
+// Each fault is within the error bound, or else it is in the plain call, which is not judged.
+TEST(Checks, CatchOneBitThatDependsOnAnOption) {
+  const auto caught = [](const Case& spec, bool (*is_hit)(const solgemm_args&)) {
+    const Backend backend = faulty([is_hit](solgemm_args args) {
+      gemm(args);
+      if (is_hit(args)) output(args)[0] ^= 1;
+    });
+    return is_right(backend, spec) && !has_the_plain_bits_under_every_plan(backend, spec);
+  };
+  EXPECT_TRUE(caught(packed({.m = 2, .n = 4, .k = 64, .f32_output = true}),
+                     [](const solgemm_args& args) { return args.b_packed != nullptr; }));
+  EXPECT_TRUE(caught({.m = 2, .n = 4, .k = 64, .f32_output = true},
+                     [](const solgemm_args& args) { return args.output != SOLGEMM_OUTPUT_F32; }));
+  EXPECT_TRUE(
+      caught({.m = 2, .n = 4, .k = 64, .epilogue = SOLGEMM_GEGLU, .with_preactivations = true},
+             [](const solgemm_args& args) { return args.epilogue == SOLGEMM_LINEAR; }));
+}
+
 TEST(Checks, CatchOneBitThatDependsOnTheBatch) {
   const Backend backend = faulty([](solgemm_args args) {
     gemm(args);

@@ -12,8 +12,14 @@ using internal::from_float;
 
 class Faults : public BackendTest {
  protected:
+  static std::vector<Case> dense_and_packed_variants_of(const Case& spec) {
+    std::vector<Case> variants = variants_of(spec);
+    for (const Case& variant : packed(variants_of(spec))) variants.push_back(variant);
+    return variants;
+  }
+
   static void expect_right_in_every_variant(const Case& spec) {
-    for (const Case& variant : variants_of(spec)) {
+    for (const Case& variant : dense_and_packed_variants_of(spec)) {
       EXPECT_TRUE(is_right_under_every_plan(backend(), variant));
     }
   }
@@ -74,10 +80,36 @@ TEST_P(Faults, OffsetsOver2To31) {
   }
 }
 
+TEST_P(Faults, Fp32AndPreactivationOffsetsOver2To31) {
+  constexpr int64_t kStride = (int64_t{1} << 30) + 8;
+  const Case spec{.m = 3,
+                  .n = 4,
+                  .k = 64,
+                  .epilogue = SOLGEMM_GEGLU,
+                  .with_preactivations = true,
+                  .f32_output = true};
+  const auto buffer = backend().memory.allocate(4 * kStride + 16);
+  uint16_t* c = buffer.get();
+  uint16_t* preactivations = c + 8;
+  for (const Case& variant : {spec, packed(spec)}) {
+    Operands near(backend().memory, variant);
+    ASSERT_TRUE(is_right(backend(), near));
+    solgemm_args args = near.args();
+    args.c = c;
+    args.ldc = kStride;
+    args.preactivations = preactivations;
+    args.ld_preactivations = 2 * kStride;
+    backend().run(args);
+    EXPECT_EQ(read(c + 4 * kStride, 8), read(near.c.data() + 16, 8));
+    EXPECT_EQ(read(preactivations + 4 * kStride, 8), read(near.preactivations.data() + 16, 8));
+  }
+}
+
 TEST_P(Faults, MoreThan65535TilesEitherWay) {
   for (const int64_t offset : {0, 1}) {
     EXPECT_TRUE(is_right(backend(), {.m = 1, .n = 2'200'000, .k = 8, .a = {.offset = offset}}));
   }
+  EXPECT_TRUE(is_right(backend(), packed({.m = 1, .n = 2'200'000, .k = 8})));
   Operands tall(backend().memory, {.m = 1'100'000, .n = 2, .k = 8});
   EXPECT_TRUE(is_right(backend(), tall));
   if (backend().name == "portable") {
@@ -87,7 +119,8 @@ TEST_P(Faults, MoreThan65535TilesEitherWay) {
 
 TEST_P(Faults, NoRowsOrNoColumns) {
   for (const Case& empty : {Case{.m = 0, .n = 8, .k = 8}, Case{.m = 8, .n = 0, .k = 8}, Case{}}) {
-    for (const Case& spec : variants_of(empty)) EXPECT_TRUE(is_right(backend(), spec));
+    for (const Case& spec : dense_and_packed_variants_of(empty))
+      EXPECT_TRUE(is_right(backend(), spec));
   }
 }
 
@@ -114,7 +147,8 @@ TEST_P(Faults, OperandsThatTmaCannotAddress) {
 
 TEST_P(Faults, OutputIsABlockOfColumns) {
   for (const Layout block : {Layout{.padding = 120, .offset = 64}, {.padding = 3, .offset = 1}}) {
-    expect_right_in_every_variant({.m = 67, .n = 136, .k = 64, .c = block});
+    expect_right_in_every_variant(
+        {.m = 67, .n = 136, .k = 64, .c = block, .preactivations = block});
   }
   expect_right_in_every_variant({.m = 67, .n = 131, .k = 64, .c = {.padding = 5}});
 }
@@ -126,7 +160,7 @@ TEST_P(Faults, NothingIsReadPastK) {
 }
 
 TEST_P(Faults, RowsThatAreNotFiniteDoNotLeak) {
-  for (const Case& spec : variants_of({.m = 70, .n = 130, .k = 200})) {
+  for (const Case& spec : dense_and_packed_variants_of({.m = 70, .n = 130, .k = 200})) {
     Operands operands(backend().memory, spec);
     operands.a.row(0)[199] = from_float(NAN, spec.dtype);
     operands.a.row(9)[0] = from_float(INFINITY, spec.dtype);
@@ -137,11 +171,15 @@ TEST_P(Faults, RowsThatAreNotFiniteDoNotLeak) {
 }
 
 TEST_P(Faults, NoCtaLeavesBeforeItsClusterPeer) {
-  EXPECT_TRUE(is_right_under_every_plan(backend(), {.m = 8, .n = 7168, .k = 768}));
+  const Case spec{.m = 8, .n = 7168, .k = 768};
+  EXPECT_TRUE(is_right_under_every_plan(backend(), spec));
+  EXPECT_TRUE(is_right_under_every_plan(backend(), packed(spec)));
 }
 
 TEST_P(Faults, OddNumberOfTilesUnderMulticast) {
-  EXPECT_TRUE(is_right_under_every_plan(backend(), {.m = 1408, .n = 1408, .k = 384}));
+  const Case spec{.m = 1408, .n = 1408, .k = 384};
+  EXPECT_TRUE(is_right_under_every_plan(backend(), spec));
+  EXPECT_TRUE(is_right_under_every_plan(backend(), packed(spec)));
 }
 
 TEST_P(Faults, BatchesThatLeaveMostOfAWarpIdle) {
@@ -150,8 +188,10 @@ TEST_P(Faults, BatchesThatLeaveMostOfAWarpIdle) {
 
 // The sum climbs to 2^19, takes a 3, and falls back. Each step is exact in fp32, and in no 16 bits.
 TEST_P(Faults, PartialSumsAreKeptInFp32) {
-  for (const solgemm_dtype dtype : {SOLGEMM_F16, SOLGEMM_BF16}) {
-    Operands operands(backend().memory, {.m = 20, .n = 72, .k = 1032, .dtype = dtype});
+  for (const auto& [dtype, is_packed] :
+       {std::pair{SOLGEMM_F16, false}, {SOLGEMM_BF16, false}, {SOLGEMM_BF16, true}}) {
+    Operands operands(backend().memory,
+                      {.m = 20, .n = 72, .k = 1032, .dtype = dtype, .packed = is_packed});
     const auto fill = [&](GuardedMatrix& matrix, float rise, float middle, float fall) {
       for (int64_t row = 0; row < matrix.rows(); ++row) {
         std::ranges::fill(matrix.row(row), 0);
@@ -173,19 +213,34 @@ TEST_P(Faults, PartialSumsAreKeptInFp32) {
 }
 
 // exp(-gate) overflows at one end, and the gate is beyond fp16 at the other.
-TEST_P(Faults, SwigluOfExtremeGates) {
-  Operands operands(backend().memory, {.m = 1, .n = 2, .k = 8, .epilogue = Epilogue::kSwiglu});
+TEST_P(Faults, ExtremeGates) {
   const auto fill = [](std::span<uint16_t> row, float value) {
     std::ranges::fill(row, from_float(value, SOLGEMM_F16));
   };
-  fill(operands.a.row(0), 16);
-  fill(operands.b.row(0), -1024);
-  fill(operands.b.row(1), 1024);
-  fill(operands.b.row(2), 0x1p-14F);
-  fill(operands.b.row(3), 0x1p-14F);
-  operands.upload();
-  ASSERT_TRUE(is_right(backend(), operands));
-  EXPECT_EQ(decode(operands.c.row(0), SOLGEMM_F16), (std::vector<double>{0, 1024}));
+  for (const solgemm_epilogue gate : common::kGates) {
+    Operands operands(backend().memory, {.m = 1, .n = 2, .k = 8, .epilogue = gate});
+    fill(operands.a.row(0), 16);
+    fill(operands.b.row(0), -1024);
+    fill(operands.b.row(1), 1024);
+    fill(operands.b.row(2), 0x1p-14F);
+    fill(operands.b.row(3), 0x1p-14F);
+    operands.upload();
+    ASSERT_TRUE(is_right(backend(), operands));
+    EXPECT_EQ(decode(operands.c.row(0), SOLGEMM_F16), (std::vector<double>{0, 1024}));
+  }
+}
+
+// With K = 0 the gates are the bias, exactly, so the bound leaves room for the activation alone.
+TEST_P(Faults, EveryActivationOverItsWholeRange) {
+  constexpr int64_t kGates = 0x7c00;  // every finite magnitude of fp16
+  for (const solgemm_epilogue gate : common::kGates) {
+    Operands operands(
+        backend().memory,
+        {.m = 1, .n = 2 * kGates, .epilogue = gate, .with_bias = true, .f32_output = true});
+    for (int64_t i = 0; i < 2 * kGates; ++i) operands.bias.row(0)[i] = i / 2 | (i % 2) << 15;
+    operands.upload();
+    EXPECT_TRUE(is_right(backend(), operands));
+  }
 }
 
 SOLGEMM_TEST_ON_ALL(Faults);

@@ -20,11 +20,23 @@ TEST_P(Invariance, WideLayer) { expect_invariant({.m = 1100, .n = 28672, .k = 40
 
 TEST_P(Invariance, WideSwiglu) {
   expect_invariant(
-      {.m = 600, .n = 14336, .k = 4096, .dtype = SOLGEMM_BF16, .epilogue = Epilogue::kSwiglu});
+      {.m = 600, .n = 14336, .k = 4096, .dtype = SOLGEMM_BF16, .epilogue = SOLGEMM_SWIGLU});
 }
 
 TEST_P(Invariance, NarrowLayersInEveryTypeAndEpilogue) {
   for (const Case& spec : variants_of({.m = 600, .n = 2048, .k = 4096})) expect_invariant(spec);
+}
+
+TEST_P(Invariance, PackedWideLayer) { expect_invariant(packed({.m = 300, .n = 28672, .k = 1024})); }
+
+TEST_P(Invariance, PackedNarrowLayersInEveryEpilogue) {
+  for (const Case& spec : packed(variants_of({.m = 300, .n = 2048, .k = 1024}))) {
+    expect_invariant(spec);
+  }
+}
+
+TEST_P(Invariance, PackedLargeBatches) {
+  expect_invariant(packed({.m = 2100, .n = 4096, .k = 512}));
 }
 
 TEST_P(Invariance, VeryNarrowLayer) { expect_invariant({.m = 1100, .n = 256, .k = 7168}); }

@@ -33,6 +33,37 @@ TEST_P(Sanitize, RowsThatEndInsideACopy) {
   }
 }
 
+// Making these operands also runs the kernels that pack.
+TEST_P(Sanitize, PackedUnderEveryPlan) {
+  for (const int64_t m : {7, 137}) {
+    EXPECT_TRUE(is_right_under_every_plan(
+        backend(), packed({.m = m, .n = 267, .k = 1096, .outer_guards = false})));
+  }
+}
+
+TEST_P(Sanitize, PackedInEveryEpilogue) {
+  for (const int64_t n : {136, 139}) {
+    for (const Case& spec :
+         packed(variants_of({.m = 9, .n = n, .k = 136, .outer_guards = false}))) {
+      EXPECT_TRUE(is_right(backend(), spec));
+    }
+  }
+}
+
+// The list of exceptions ends the buffer, whether it is empty or long.
+TEST_P(Sanitize, PackedWithNoExceptionsOrAllAndUnpacked) {
+  for (const float share : {0.0F, 1.0F}) {
+    Operands operands(
+        backend().memory,
+        packed(
+            {.m = 9, .n = 75, .k = 200, .exceptions = {share, share, 1}, .outer_guards = false}));
+    const solgemm_dense weights = dense_view(operands.b);
+    backend().memory.fill_with_nan(operands.b.data(), operands.b.extent());
+    ASSERT_EQ(solgemm_unpack(&operands.packed.front().view, &weights), SOLGEMM_OK);
+    EXPECT_TRUE(is_right(backend(), operands));  // which also finds b as it was
+  }
+}
+
 SOLGEMM_TEST_ON_GPU(Sanitize);
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Faults of streams, graphs, threads and devices.
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <iostream>
 #include <memory>
@@ -18,6 +19,14 @@ using Graph = std::shared_ptr<CUgraphExec_st>;
 
 constexpr Case kLayer{.m = 72, .n = 4096, .k = 512, .with_bias = true};
 
+constexpr Case kTrainingLayer{.m = 72,
+                              .n = 2048,
+                              .k = 512,
+                              .epilogue = SOLGEMM_GEGLU_TANH,
+                              .with_bias = true,
+                              .with_preactivations = true,
+                              .f32_output = true};
+
 Stream new_stream() {
   cudaStream_t stream = nullptr;
   require(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -31,23 +40,32 @@ void run_on(const Stream& stream, const Backend& backend, const Operands& operan
 }
 
 // The global mode makes any allocation or synchronisation during the call an error.
-Graph capture(const Stream& stream, const Backend& backend, const Operands& operands) {
+std::shared_ptr<CUgraph_st> graph_of_one_node(const Stream& stream,
+                                              const std::function<void()>& call) {
   require(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
-  run_on(stream, backend, operands);
+  call();
   cudaGraph_t graph = nullptr;
   require(cudaStreamEndCapture(stream.get(), &graph));
-  const std::shared_ptr<CUgraph_st> owner(graph, cudaGraphDestroy);
+  std::shared_ptr<CUgraph_st> owner(graph, cudaGraphDestroy);
   size_t nodes = 0;
   require(cudaGraphGetNodes(graph, nullptr, &nodes));
   if (nodes != 1) throw std::runtime_error("the graph has " + std::to_string(nodes) + " nodes");
+  return owner;
+}
+
+Graph capture(const Stream& stream, const std::function<void()>& call) {
   cudaGraphExec_t executable = nullptr;
-  require(cudaGraphInstantiate(&executable, graph));
+  require(cudaGraphInstantiate(&executable, graph_of_one_node(stream, call).get()));
   return {executable, cudaGraphExecDestroy};
+}
+
+Graph capture(const Stream& stream, const Backend& backend, const Operands& operands) {
+  return capture(stream, [&] { run_on(stream, backend, operands); });
 }
 
 testing::AssertionResult replays_right(const Backend& backend, Operands& operands) {
   const Stream stream = new_stream();
-  operands.c.reset();
+  operands.reset_outputs();
   const Graph graph = capture(stream, backend, operands);
   if (!operands.c.unchanged()) return testing::AssertionFailure() << "the call ran at capture";
   require(cudaGraphLaunch(graph.get(), stream.get()));
@@ -66,10 +84,41 @@ void expect_in_a_new_process(const Check& check) {
 }
 
 TEST_P(Streams, CaptureAfterACallOnAnotherStream) {
-  Operands operands(backend().memory, kLayer);
-  run_on(new_stream(), backend(), operands);
-  ASSERT_TRUE(operands.check());
-  EXPECT_TRUE(replays_right(backend(), operands));
+  for (const Case& spec : {kLayer, kTrainingLayer, packed(kLayer)}) {
+    Operands operands(backend().memory, spec);
+    run_on(new_stream(), backend(), operands);
+    ASSERT_TRUE(operands.check());
+    EXPECT_TRUE(replays_right(backend(), operands));
+  }
+}
+
+TEST_P(Streams, TheFirstPackedCallOfTheProcessIsCaptured) {
+  expect_in_a_new_process([] {
+    Operands operands(backend().memory, packed(kLayer));
+    return replays_right(backend(), operands);
+  });
+}
+
+// As after an update in place. The graph was told of the room, not of the exceptions in it.
+TEST_P(Streams, AGraphSeesWeightsThatArePackedAgain) {
+  Operands updated(backend().memory, packed(kLayer));
+  const Operands before(
+      backend().memory,
+      packed({.n = kLayer.n, .k = kLayer.k, .exceptions = {.scattered = 0.0001F}}));
+  solgemm_packed buffer = updated.packed.front().view;
+  const solgemm_dense old_weights = dense_view(before.b);
+  ASSERT_EQ(solgemm_pack(&old_weights, &buffer), SOLGEMM_OK);
+  buffer.bytes = updated.packed.front().view.bytes;
+
+  const Stream stream = new_stream();
+  solgemm_args args = updated.args();
+  args.stream = stream.get();
+  args.b_packed = &buffer;
+  const Graph graph = capture(stream, [&] { backend().run(args); });
+  const solgemm_dense new_weights = dense_view(updated.b);
+  ASSERT_EQ(solgemm_pack(&new_weights, &buffer), SOLGEMM_OK);
+  require(cudaGraphLaunch(graph.get(), stream.get()));
+  EXPECT_TRUE(updated.check());
 }
 
 TEST_P(Streams, TheFirstCallOfTheProcessIsCaptured) {
@@ -83,7 +132,8 @@ TEST_P(Streams, TwoStreamsAndTwoGraphsAtOnce) {
   std::vector<Operands> layers;
   std::vector<Stream> streams;
   for (uint64_t seed = 0; seed < 4; ++seed) {
-    layers.emplace_back(backend().memory, Case{.m = 24, .n = 1024, .k = 8192, .seed = seed});
+    const Case spec{.m = 24, .n = 1024, .k = 8192, .seed = seed};
+    layers.emplace_back(backend().memory, seed % 2 == 0 ? spec : packed(spec));
     streams.push_back(new_stream());
   }
   const Graph graphs[] = {capture(streams[0], backend(), layers[0]),
@@ -99,16 +149,16 @@ TEST_P(Streams, TwoStreamsAndTwoGraphsAtOnce) {
 
 TEST_P(Streams, FinishesWhileAnotherKernelHoldsMostSms) {
   const Stream stream = new_stream();
-  for (const int64_t m : {8, 200, 1000}) {
-    Operands operands(backend().memory, {.m = m, .n = 28672, .k = 128});
+  constexpr Case kWide{.m = 8, .n = 28672, .k = 128};
+  for (const Case& spec : {kWide, kWide.with_rows(200), kWide.with_rows(1000), packed(kWide),
+                           packed(kWide.with_rows(200))}) {
+    Operands operands(backend().memory, spec);
     run_on(stream, backend(), operands);  // CUDA may wait for an idle GPU to load a kernel
-    operands.c.reset();
-    EXPECT_TRUE(finishes_with_most_sms_held(new_stream().get(),
-                                            [&] {
-                                              run_on(stream, backend(), operands);
-                                              require(cudaStreamSynchronize(stream.get()));
-                                            }))
-        << "m=" << m;
+    operands.reset_outputs();
+    EXPECT_TRUE(finishes_with_most_sms_held(new_stream().get(), [&] {
+      run_on(stream, backend(), operands);
+      require(cudaStreamSynchronize(stream.get()));
+    })) << spec;
     EXPECT_TRUE(operands.check());
   }
 }
@@ -118,7 +168,7 @@ testing::AssertionResult is_right_after_a_late_write(const Backend& backend, Ope
                                                      const GuardedMatrix& matrix) {
   const Stream stream = new_stream();
   run_on(stream, backend, operands);  // so that loading the kernel takes none of the delay
-  operands.c.reset();
+  operands.reset_outputs();
   const auto saved = backend.memory.allocate(matrix.extent());
   backend.memory.copy(saved.get(), matrix.data(), matrix.extent());
   backend.memory.fill_with_nan(matrix.data(), matrix.extent());
@@ -134,20 +184,29 @@ TEST_P(Streams, WaitsForTheKernelBefore) {
   }
 }
 
+TEST_P(Streams, WaitsForTheKernelThatWritesPackedWeights) {
+  Operands operands(backend().memory, packed(kLayer));
+  EXPECT_TRUE(is_right_after_a_late_write(backend(), operands, operands.packed.front().buffer));
+}
+
 TEST_P(Streams, WithConstantWeightsWaitsForAllElse) {
-  Case spec = kLayer;
-  spec.flags = SOLGEMM_CONSTANT_WEIGHTS;
-  Operands operands(backend().memory, spec);
-  for (const GuardedMatrix* matrix : {&operands.a, &operands.bias, &operands.c}) {
-    EXPECT_TRUE(is_right_after_a_late_write(backend(), operands, *matrix));
+  for (Case spec : {kLayer, kTrainingLayer, packed(kLayer)}) {
+    spec.flags = SOLGEMM_CONSTANT_WEIGHTS;
+    Operands operands(backend().memory, spec);
+    for (const GuardedMatrix* matrix :
+         {&operands.a, &operands.bias, &operands.c, &operands.preactivations}) {
+      if (matrix->extent() == 0) continue;
+      EXPECT_TRUE(is_right_after_a_late_write(backend(), operands, *matrix));
+    }
   }
 }
 
 // Two buffers take turns, so each layer also overwrites what the one before it reads.
 TEST_P(Streams, AChainOfLayersHasTheSameBitsWithConstantWeights) {
-  constexpr int64_t kWidth = 2048;
-  for (const int64_t m : {1, 200}) {
-    Operands layer(backend().memory, {.m = m, .n = kWidth, .k = kWidth});
+  constexpr Case kSquare{.m = 1, .n = 2048, .k = 2048};
+  constexpr Case kPacked{.m = 1, .n = 2048, .k = 2048, .dtype = SOLGEMM_BF16, .packed = true};
+  for (const Case& spec : {kSquare, kSquare.with_rows(200), kPacked, kPacked.with_rows(200)}) {
+    Operands layer(backend().memory, spec);
     const Stream stream = new_stream();
     const auto chain = [&](uint32_t flags) {
       layer.a.upload();
@@ -162,10 +221,10 @@ TEST_P(Streams, AChainOfLayersHasTheSameBitsWithConstantWeights) {
     };
     chain(0);
     layer.c.download();
-    ASSERT_TRUE(std::isfinite(decode(layer.c.row(0)[0], SOLGEMM_F16)));
+    ASSERT_TRUE(std::isfinite(layer.result(0, 0)));
     for (int round = 0; round < 20; ++round) {
       chain(SOLGEMM_CONSTANT_WEIGHTS);
-      ASSERT_TRUE(layer.c.unchanged()) << "m=" << m;
+      ASSERT_TRUE(layer.c.unchanged()) << spec;
     }
   }
 }
@@ -196,6 +255,85 @@ TEST_P(Streams, TheCallersPendingErrorIsNeitherTakenNorBlamed) {
 }
 
 SOLGEMM_TEST_ON_GPU(Streams);
+
+using PackingStreams = BackendTest;
+
+TEST_P(PackingStreams, PackingWaitsForTheStream) {
+  const Operands operands(backend().memory, packed(kLayer));
+  const GuardedMatrix& b = operands.b;
+  const PackedMatrix& first = operands.packed.front();
+  const auto late = backend().memory.allocate(b.extent());
+  backend().memory.fill_with_nan(late.get(), b.extent());
+  backend().memory.fill_with_nan(first.buffer.data(), first.buffer.extent());
+  const Stream stream = new_stream();
+  solgemm_dense weights = dense_view(b);
+  weights.data = late.get();
+  weights.stream = stream.get();
+  solgemm_packed again = first.view;
+  copy_late(late.get(), b.data(), b.extent(), stream.get());
+  ASSERT_EQ(solgemm_pack(&weights, &again), SOLGEMM_OK) << solgemm_last_error();
+  EXPECT_EQ(cudaStreamQuery(stream.get()), cudaSuccess);
+  EXPECT_TRUE(first.buffer.unchanged());
+}
+
+TEST_P(PackingStreams, UnpackingIsOneKernelThatAGraphCanHold) {
+  const Operands operands(backend().memory, packed(kLayer));
+  backend().memory.fill_with_nan(operands.b.data(), operands.b.extent());
+  const Stream stream = new_stream();
+  solgemm_dense weights = dense_view(operands.b);
+  weights.stream = stream.get();
+  const Graph graph = capture(stream, [&] {
+    EXPECT_EQ(solgemm_unpack(&operands.packed.front().view, &weights), SOLGEMM_OK);
+  });
+  EXPECT_FALSE(operands.b.unchanged());
+  require(cudaGraphLaunch(graph.get(), stream.get()));
+  EXPECT_TRUE(operands.b.unchanged());
+}
+
+SOLGEMM_TEST_ON(PackingStreams, gpu_backend());
+
+// From the card and the build, never from the library's own choice.
+std::string tuned_kernel([[maybe_unused]] const Case& spec) {
+  cudaDeviceProp card{};
+  require(cudaGetDeviceProperties(&card, 0));
+#ifdef SOLGEMM_WITH_HOPPER
+  if (card.major == 9) return "hopper";
+#endif
+#ifdef SOLGEMM_WITH_BLACKWELL
+  if (card.major == 10 && (card.minor == 0 || card.minor == 3) && !spec.packed) return "blackwell";
+#endif
+  return "portable";
+}
+
+// The mangled name of the kernel that a call really launches.
+std::string launched_kernel(const Backend& backend, const Operands& operands) {
+  const Stream stream = new_stream();
+  const auto graph = graph_of_one_node(stream, [&] { run_on(stream, backend, operands); });
+  cudaGraphNode_t node = nullptr;
+  size_t count = 1;
+  require(cudaGraphGetNodes(graph.get(), &node, &count));
+  cudaKernelNodeParams kernel{};
+  require(cudaGraphKernelNodeGetParams(node, &kernel));
+  const char* name = nullptr;
+  require(cudaFuncGetName(&name, kernel.func));
+  return name;
+}
+
+TEST(TunedKernel, RunsEveryAlignedCall) {
+  SOLGEMM_NEED_GPU();
+  for (const int64_t m : {1, 200, 1000}) {
+    std::vector<Case> specs = variants_of({.m = m, .n = 256, .k = 64});
+    for (const Case& spec : packed(specs)) specs.push_back(spec);
+    for (const Case& spec : specs) {
+      const Operands operands(Memory(SOLGEMM_CUDA), spec);
+      const std::string tuned = tuned_kernel(spec);
+      EXPECT_TRUE(plan_name(operands.args()).starts_with(tuned)) << spec;
+      EXPECT_PRED_FORMAT2(testing::IsSubstring, tuned, launched_kernel(gpu_backend(), operands));
+      const std::string fallback = launched_kernel(portable_backend(), operands);
+      EXPECT_EQ(fallback.find(tuned) == std::string::npos, tuned != "portable") << fallback;
+    }
+  }
+}
 
 using ForcedPlan = BackendTest;
 

@@ -6,11 +6,16 @@ from __future__ import annotations
 import argparse
 import hashlib
 import json
-import os
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from solgemm import _records as records
+else:  # without the rest of the package, which needs PyTorch
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "python" / "solgemm"))
+    import _records as records
 
 Json = dict[str, Any]
 
@@ -20,16 +25,14 @@ EXPRESSIONS = {
     "none": "c = a @ b.T",
     "bias": "c = a @ b.T + bias",
     "swiglu": "c = silu(a @ b[:columns].T) * (a @ b[columns:].T)",
+    "geglu": "c = gelu(a @ b[:columns].T) * (a @ b[columns:].T)",
+    "geglu-tanh": "c = gelu(a @ b[:columns].T, approximate='tanh') * (a @ b[columns:].T)",
 }
 METHODS = {
     "cold": "Operands move and twice the L2's size is zeroed before each call.",
     "graph": "Calls run back to back in a CUDA graph over several weights, with no flush.",
     "plain": "Calls run back to back on the CPU.",
 }
-
-
-class RecordError(Exception):
-    """A message for the user."""
 
 
 def digest(document: Json) -> str:
@@ -71,23 +74,26 @@ def revision(record: Json) -> Json:
 
 
 def operation(cases: list[Json]) -> Json:
-    dtype, epilogue = cases[0]["dtype"], cases[0]["epilogue"]
+    dtype, out_dtype, epilogue = (cases[0][key] for key in ("dtype", "out_dtype", "epilogue"))
+    gated = epilogue not in ("none", "bias")
     axes: Json = {axis: {"role": "variable", "type": "integer"} for axis in "mnk"}
     for axis in "nk":
         if len({case[axis] for case in cases}) == 1:
-            axes[axis].update(role="constant", value=int(cases[0][axis]))
-    if epilogue == "swiglu":
+            axes[axis].update(role="constant", value=cases[0][axis])
+    if gated:
         axes["columns"] = {"role": "derived", "type": "integer", "expression": "n // 2"}
 
-    def tensor(name: str, *shape: str) -> Json:
-        return {"name": name, "tensor": {"shape": shape, "dtype": dtype, "layout": "row_major"}}
+    def tensor(name: str, *shape: str, dtype: str = dtype, layout: str = "row_major") -> Json:
+        return {"name": name, "tensor": {"shape": shape, "dtype": dtype, "layout": layout}}
 
+    # Packed weights make it another operation, so that it is never ranked against dense entries.
+    layout = "solgemm_packed" if cases[0]["weights"] == "packed" else "row_major"
     bias = [tensor("bias", "n")] if epilogue == "bias" else []
     spec = {
         "family": "gemm",
         "axes": axes,
-        "inputs": [tensor("a", "m", "k"), tensor("b", "n", "k"), *bias],
-        "outputs": [tensor("c", "m", "columns" if epilogue == "swiglu" else "n")],
+        "inputs": [tensor("a", "m", "k"), tensor("b", "n", "k", layout=layout), *bias],
+        "outputs": [tensor("c", "m", "columns" if gated else "n", dtype=out_dtype)],
         "semantics": {
             "expression": EXPRESSIONS[epilogue],
             "mutation": "destination",
@@ -98,7 +104,7 @@ def operation(cases: list[Json]) -> Json:
 
 
 def workload(record: Json, operation_digest: str) -> Json:
-    sizes = sorted((int(case["n"]), int(case["k"]), int(case["m"])) for case in record["cases"])
+    sizes = sorted((case["n"], case["k"], case["m"]) for case in record["cases"])
     spec = {
         "operationSpecDigest": operation_digest,
         "cases": [
@@ -202,36 +208,11 @@ def manifest(record: Json) -> dict[str, Json]:
     return {"run": run(record, parts), **parts, "operation": the_operation}
 
 
-def manifest_of_file(path: Path) -> dict[str, Json]:
-    try:
-        record = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise RecordError(f"{path} is not JSON: {error}") from error
-    if not isinstance(record, dict) or record.get("format") != "solgemm-run":
-        raise RecordError(f"{path} is not a run record: make one with `solgemm bench --json FILE`")
-    if record.get("version") != 1:
-        raise RecordError(f"{path} has version {record.get('version')}, and this release reads 1")
-    if record.get("command") != "bench":
-        raise RecordError(f"{path} is a record of `{record.get('command')}`, not of `bench`")
-    try:
-        return manifest(record)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise RecordError(f"{path} is damaged ({type(error).__name__}: {error})") from error
-
-
-def write_whole(path: Path, text: str) -> None:
-    target = path.resolve()
-    if target.exists() and not target.is_file():
-        raise RecordError(f"cannot write {path}: it is not a regular file")
-    draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(target)
-    except OSError as error:
-        raise RecordError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if draft.exists():
-            draft.unlink()
+def manifest_text(path: Path) -> str:
+    with records.bench_record(path) as record:
+        if not record["complete"]:
+            raise records.RecordError(f"{path} is of a run that did not finish")
+        return json.dumps(manifest(record), indent=2, allow_nan=False) + "\n"
 
 
 def main() -> None:
@@ -240,14 +221,12 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, help="by default, standard output")
     args = parser.parse_args()
     try:
-        text = json.dumps(manifest_of_file(args.record), indent=2) + "\n"
+        text = manifest_text(args.record)
         if args.output is None:
-            sys.stdout.write(text)
-        elif args.output.resolve() == args.record.resolve():
-            raise RecordError(f"the output would overwrite the record {args.record}")
+            print(text, end="", flush=True)
         else:
-            write_whole(args.output, text)
-    except (OSError, RecordError) as error:
+            records.write_whole(args.output, text.encode(), [args.record])
+    except (OSError, records.RecordError) as error:
         sys.exit(f"{parser.prog}: {error}")
 
 

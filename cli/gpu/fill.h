@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "random_inputs.h"
+#include "cases/random_inputs.h"
 
 namespace solgemm::cli {
 

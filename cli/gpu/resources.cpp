@@ -56,4 +56,13 @@ void* allocate_bytes(size_t bytes) {
   return memory;
 }
 
+void* GrowingBuffer::room(size_t bytes) {
+  if (bytes > bytes_) {
+    memory_.reset();
+    memory_ = allocate<std::byte>(bytes);
+    bytes_ = bytes;
+  }
+  return memory_.get();
+}
+
 }  // namespace solgemm::cli

@@ -45,4 +45,15 @@ DeviceArray<Element> allocate(size_t count) {
   return DeviceArray<Element>(static_cast<Element*>(allocate_bytes(count * sizeof(Element))));
 }
 
+// For what has no size until it is made.
+class GrowingBuffer {
+ public:
+  // What it held is lost if it has to grow.
+  void* room(size_t bytes);
+
+ private:
+  DeviceArray<std::byte> memory_;
+  size_t bytes_ = 0;
+};
+
 }  // namespace solgemm::cli

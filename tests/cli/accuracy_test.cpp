@@ -1,16 +1,21 @@
-#include "accuracy.h"
+#include "check/accuracy.h"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <tuple>
 
+#include "cases/random_inputs.h"
 #include "host_case.h"
 
 namespace solgemm::cli {
 namespace {
 
+using common::kFloatEpsilon;
+using common::sampled_rows;
+using common::summation_multiple;
 using internal::from_float;
 
 TEST(Bound, PassesRightResultsAndFailsADroppedProduct) {
@@ -19,7 +24,7 @@ TEST(Bound, PassesRightResultsAndFailsADroppedProduct) {
       SCOPED_TRACE(layer_name(problem));
       HostCase host(problem);
       const Comparison right = host.compare();
-      EXPECT_EQ(right.elements, 3 * problem.columns());
+      EXPECT_EQ(right.elements, 3 * problem.n);
       EXPECT_TRUE(right.within_bound());
       EXPECT_TRUE(right.within(problem.tolerance));
 
@@ -27,7 +32,7 @@ TEST(Bound, PassesRightResultsAndFailsADroppedProduct) {
       const Comparison wrong = host.compare();
       EXPECT_FALSE(wrong.within_bound());
       EXPECT_GT(wrong.worst_share, 1);
-      EXPECT_EQ(wrong.worst_index / problem.columns(), 2);
+      EXPECT_EQ(wrong.worst_index / problem.n, 2);
     }
   }
 }
@@ -35,7 +40,7 @@ TEST(Bound, PassesRightResultsAndFailsADroppedProduct) {
 // Writes an element as a kernel would that lost one product of its sum.
 void drop_product(HostCase& host, int64_t column, int64_t i) {
   const double sum = host.exact_sum(column).first - host.product(column, i);
-  host.output[column] = from_float(static_cast<float>(sum), host.problem.dtype);
+  host.result(column) = from_float(static_cast<float>(sum), host.problem.dtype);
 }
 
 TEST(Bound, FailsOneDroppedProductInOneElementThatTheToleranceMisses) {
@@ -43,13 +48,13 @@ TEST(Bound, FailsOneDroppedProductInOneElementThatTheToleranceMisses) {
   for (int64_t column = 0; column < 128; column += 8) {
     int64_t i = 0;  // a product of middling size: the median is 0.365
     while (std::abs(std::abs(host.product(column, i)) - 0.365) > 0.05) ++i;
-    const uint16_t right = host.output[column];
+    const uint16_t right = host.result(column);
     drop_product(host, column, i);
     const Comparison comparison = host.compare();
     EXPECT_EQ(comparison.outside_bound, 1);
     EXPECT_EQ(comparison.worst_index, column);
     EXPECT_TRUE(comparison.within(Tolerance{}));
-    host.output[column] = right;
+    host.result(column) = right;
   }
 }
 
@@ -113,14 +118,14 @@ TEST(Bound, IsHalfAStepOfTheOutputPlusTheSummationTerm) {
 }
 
 TEST(Bound, FailsAnUnwrittenElementAndAMissingBias) {
-  HostCase host({.m = 2, .n = 300, .k = 64, .epilogue = Epilogue::kBias});
-  host.output[7] = kPoison;
+  HostCase host({.m = 2, .n = 300, .k = 64, .with_bias = true});
+  host.result(7) = 0x101 * kPoison;
   EXPECT_EQ(host.compare().non_finite, 1);
   EXPECT_FALSE(host.compare().within(Tolerance{}));
 
-  host.problem.epilogue = Epilogue::kNone;
+  host.operands.bias = nullptr;
   host.multiply();
-  host.problem.epilogue = Epilogue::kBias;
+  host.operands.bias = host.bias.data();
   EXPECT_GT(host.compare().outside_bound, 500);
 }
 
@@ -154,6 +159,38 @@ TEST(Inputs, AreStandardNormal) {
   EXPECT_NEAR(squares / kCount, 1, 0.01);
   EXPECT_NEAR(cross / kCount, 0, 0.01);
   EXPECT_NEAR(1.0 * beyond_two / kCount, 0.0455, 0.002);
+}
+
+// docs/cli.md quotes these shares.
+TEST(Inputs, OfPackedCasesHaveATrainedModelsExceptionsPartlyInBunches) {
+  const Case layer{.m = 1,
+                   .n = 2048,
+                   .k = 4096,
+                   .dtype = SOLGEMM_BF16,
+                   .packed = true,
+                   .exceptions = kTrainedExceptions};
+  const HostCase host(layer);
+  EXPECT_NEAR(100.0 * host.operands.packed.exceptions / (2048 * 4096), 0.03, 0.002);
+  const auto row = std::span(host.weights).subspan(1126 * 4096, 4096);
+  EXPECT_NEAR(std::ranges::count(row, 0), 0.05 * 4096, 40);
+  int zeros_in_column = 0;
+  for (int64_t i = 0; i < 2048; ++i) zeros_in_column += host.weights[(i * 4096) + 102] == 0 ? 1 : 0;
+  EXPECT_NEAR(zeros_in_column, 0.05 * 2048, 30);
+}
+
+TEST(Shape, IsAlignedWhereTheLibraryFindsTheCallSo) {
+  for (int bits = 0; bits < 48; ++bits) {
+    const HostCase host({.m = 1 + (bits & 1),
+                         .n = std::array{1, 4, 8}[bits / 16],
+                         .k = (bits & 2) != 0 ? 8 : 9,
+                         .dtype = SOLGEMM_BF16,
+                         .epilogue = (bits & 4) != 0 ? SOLGEMM_SWIGLU : SOLGEMM_LINEAR,
+                         .packed = (bits & 8) != 0});
+    const solgemm_args args = gemm_args(host.problem, host.operands, SOLGEMM_CPU);
+    EXPECT_EQ(shape_of(host.problem).inputs_aligned,
+              internal::checked_problem(args).shape.inputs_aligned)
+        << "M=" << host.problem.m << " " << layer_name(host.problem);
+  }
 }
 
 TEST(SampledRows, SpanTheBatch) {

@@ -3,12 +3,12 @@
 #include <array>
 #include <set>
 
+#include "check/gpu_reference.h"
 #include "gpu/fill.h"
-#include "gpu/reference.h"
 #include "gpu/shared_library.h"
-#include "gpu/timing.h"
 #include "host_case.h"
 #include "support/backend.h"
+#include "timing/timer.h"
 
 namespace solgemm::cli {
 namespace {
@@ -68,7 +68,7 @@ TEST(SharedLibrary, SaysWhatIsMissing) {
 class OnGpu : public testing::Test {
  protected:
   void SetUp() override {
-    if (!test::why_no_gpu().empty()) GTEST_SKIP() << test::why_no_gpu();
+    SOLGEMM_NEED_GPU();
     stream_ = make_stream();
   }
 
@@ -78,9 +78,12 @@ class OnGpu : public testing::Test {
   Stream stream_;
 };
 
-DeviceArray<uint16_t> upload(const std::vector<uint16_t>& values) {
-  auto array = allocate<uint16_t>(values.size());
-  check_cuda(cudaMemcpy(array.get(), values.data(), 2 * values.size(), cudaMemcpyHostToDevice),
+template <typename Element>
+DeviceArray<Element> upload(const std::vector<Element>& values) {
+  auto array = allocate<Element>(values.size());
+  if (values.empty()) return array;
+  check_cuda(cudaMemcpy(array.get(), values.data(), sizeof(Element) * values.size(),
+                        cudaMemcpyHostToDevice),
              "uploading");
   return array;
 }
@@ -99,15 +102,15 @@ TEST_F(OnGpu, BothReferencesPassRightResultsAndFailADroppedProduct) {
 
     Operands operands{.tokens = inputs[0].get(),
                       .weights = inputs[1].get(),
-                      .bias = problem.epilogue == Epilogue::kBias ? inputs[2].get() : nullptr,
+                      .bias = inputs[2].get(),
                       .output = right.get()};
     EXPECT_TRUE(reference.compare_with_fp64(problem, operands).within_bound());
     EXPECT_TRUE(reference.compare_with_cublas(problem, operands).within_bound());
-    EXPECT_EQ(reference.compare_with_cublas(problem, operands).elements, host.output.size());
+    EXPECT_EQ(reference.compare_with_cublas(problem, operands).elements, problem.m * problem.n);
     operands.output = wrong.get();
     EXPECT_FALSE(reference.compare_with_fp64(problem, operands).within_bound());
     EXPECT_FALSE(reference.compare_with_cublas(problem, operands).within_bound());
-    EXPECT_EQ(reference.compare_with_cublas(problem, operands).worst_index / problem.columns(), 10);
+    EXPECT_EQ(reference.compare_with_cublas(problem, operands).worst_index / problem.n, 10);
 
     EXPECT_TRUE(reference.same_bits(right.get(), right.get(), std::ssize(host.output)));
     EXPECT_FALSE(reference.same_bits(right.get(), wrong.get(), std::ssize(host.output)));
@@ -116,7 +119,7 @@ TEST_F(OnGpu, BothReferencesPassRightResultsAndFailADroppedProduct) {
 
 TEST_F(OnGpu, ColdTimingMovesTheOperandsAndSpansEveryKernelOfACall) {
   const Capacity capacity = capacity_for(std::array{kSmall});
-  const DeviceOperands memory(capacity);
+  DeviceOperands memory(capacity);
   ColdTimer timer(capacity, stream());
   if (timer.clock() != Clock::kCupti) GTEST_SKIP() << timer.cupti_refusal();
 
@@ -124,7 +127,7 @@ TEST_F(OnGpu, ColdTimingMovesTheOperandsAndSpansEveryKernelOfACall) {
   const Launch two_kernels = [&](const Operands& operands, cudaStream_t on) {
     addresses.insert(reinterpret_cast<uintptr_t>(operands.weights));
     fill_zero(operands.output, 4, on);
-    fill_normal(operands.output, 1, SOLGEMM_F16, kTokenValues, on);
+    fill_normal(reinterpret_cast<uint16_t*>(operands.output), 1, SOLGEMM_F16, kTokenValues, on);
   };
   const Timing timing = timer.time(kSmall, memory.generate(kSmall, stream()),
                                    std::array{Contender{"both", two_kernels}}, Repeats{})[0];

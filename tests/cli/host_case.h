@@ -4,29 +4,25 @@
 #include <utility>
 #include <vector>
 
+#include "cases/host_operands.h"
+#include "check/cpu_reference.h"
+#include "common/sampling.h"
 #include "cpu/numbers.h"
-#include "cpu_reference.h"
 
 namespace solgemm::cli {
 
 // A case's random inputs and the library's result, on the host, for a test to damage.
-struct HostCase {
-  explicit HostCase(const Case& the_case) : problem(the_case) {
-    fill_on_cpu(tokens, problem.dtype, kTokenValues);
-    fill_on_cpu(weights, problem.dtype, weight_values(problem));
-    fill_on_cpu(bias, problem.dtype, kBiasValues);
+struct HostCase : HostOperands {
+  explicit HostCase(const Case& the_case)
+      : HostOperands(capacity_for({&the_case, 1})), problem(the_case), operands(generate(problem)) {
     multiply();
   }
 
-  Operands operands() {
-    return {.tokens = tokens.data(),
-            .weights = weights.data(),
-            .bias = problem.epilogue == Epilogue::kBias ? bias.data() : nullptr,
-            .output = output.data()};
-  }
+  // Of a 16-bit output.
+  uint16_t& result(int64_t index) { return reinterpret_cast<uint16_t*>(output.data())[index]; }
 
-  void multiply() {
-    const solgemm_args args = gemm_args(problem, operands(), SOLGEMM_CPU);
+  void multiply() const {
+    const solgemm_args args = gemm_args(problem, operands, SOLGEMM_CPU);
     check_status(solgemm_gemm(&args));
   }
 
@@ -54,23 +50,26 @@ struct HostCase {
     return sums;
   }
 
-  Comparison compare() {
-    return compare_on_cpu(problem, operands(), sampled_rows(problem.m, problem.m));
+  [[nodiscard]] Comparison compare() const {
+    return compare_on_cpu(problem, operands, common::sampled_rows(problem.m, problem.m));
   }
 
   Case problem;
-  std::vector<uint16_t> tokens = std::vector<uint16_t>(problem.m * problem.k);
-  std::vector<uint16_t> weights = std::vector<uint16_t>(problem.n * problem.k);
-  std::vector<uint16_t> bias = std::vector<uint16_t>(problem.n);
-  std::vector<uint16_t> output = std::vector<uint16_t>(problem.m * problem.columns());
+  Operands operands;
 };
 
-// Each type with each epilogue.
-inline std::vector<Case> every_kind(int64_t m, int64_t n, int64_t k) {
+// Each type and output with each epilogue, on so many weight rows.
+inline std::vector<Case> every_kind(int64_t m, int64_t weight_rows, int64_t k) {
   std::vector<Case> cases;
   for (const solgemm_dtype dtype : {SOLGEMM_F16, SOLGEMM_BF16}) {
-    for (const Epilogue epilogue : {Epilogue::kNone, Epilogue::kBias, Epilogue::kSwiglu}) {
-      cases.push_back({.m = m, .n = n, .k = k, .dtype = dtype, .epilogue = epilogue});
+    for (const bool f32_output : {false, true}) {
+      std::vector<Case> kinds{{}, {.with_bias = true}};
+      for (const solgemm_epilogue gate : common::kGates) kinds.push_back({.epilogue = gate});
+      for (Case& kind : kinds) {
+        kind.dtype = dtype;
+        kind.f32_output = f32_output;
+        cases.push_back(with_weight_shape(kind, weight_rows, k).with_rows(m));
+      }
     }
   }
   return cases;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "official.h"
+#include "cases/official.h"
 #include "results.h"
 
 namespace solgemm::cli {
@@ -17,9 +17,7 @@ inline Timing steady(std::string_view name, double microseconds) {
 }
 
 inline CaseResult made_up_case(int64_t m, std::vector<Timing> timings) {
-  CaseResult result;
-  result.problem = kOfficialLayer.with_rows(m);
-  result.plan = "hopper-first";
+  CaseResult result(kOfficialLayer.with_rows(m), "hopper-first");
   result.verdict.fp64.elements = result.problem.n;
   result.verdict.cublas = result.verdict.fp64;
   result.timings = std::move(timings);

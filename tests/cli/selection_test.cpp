@@ -1,26 +1,29 @@
-#include "selection.h"
+#include "cases/selection.h"
 
 #include <gtest/gtest.h>
 
 #include <stdexcept>
 
-#include "reference_source.h"
+#include "cases/operands.h"
+#include "cases/reference_source.h"
 
 namespace solgemm::cli {
 namespace {
 
+std::vector<int64_t> rows_of(std::string_view list) { return distinct_rows(parse_rows(list)); }
+
 TEST(Rows, TakeListsRangesAndSteps) {
   using Rows = std::vector<int64_t>;
-  EXPECT_EQ(parse_rows("64, 1"), (Rows{64, 1}));
-  EXPECT_EQ(parse_rows("1-3,2,010"), (Rows{1, 2, 3, 10}));
-  EXPECT_EQ(parse_rows("8-30:8"), (Rows{8, 16, 24}));
-  EXPECT_EQ(parse_rows("2147483646-2147483647:2147483647"), (Rows{2147483646}));
+  EXPECT_EQ(rows_of("64, 1"), (Rows{64, 1}));
+  EXPECT_EQ(rows_of("1-3,2,010"), (Rows{1, 2, 3, 10}));
+  EXPECT_EQ(rows_of("8-30:8"), (Rows{8, 16, 24}));
+  EXPECT_EQ(rows_of("2147483646-2147483647:2147483647"), (Rows{2147483646}));
 }
 
 TEST(Rows, RefuseAnythingElse) {
   for (const char* list : {"", "0", "-1", "1,", "1,,2", "x", "1.5", "3-1", "1-", "1-2-3", "1:2",
-                           "1-9:0", "2147483648", "1-2147483647"}) {
-    EXPECT_THROW(parse_rows(list), std::runtime_error) << list;
+                           "1-9:0", "2147483648", "1-2147483647", "1-65537"}) {
+    EXPECT_THROW(rows_of(list), std::runtime_error) << list;
   }
 }
 
@@ -32,19 +35,22 @@ TEST(Suites, HaveTheirStatedSizes) {
 
   Selection models;
   models.suite = Suite::kModels;
-  models.layer.dtype = SOLGEMM_BF16;
+  models.kind.dtype = SOLGEMM_BF16;
   EXPECT_EQ(select_cases(models).size(), 13 * 7);
   EXPECT_EQ(select_cases(models)[7], (Case{.m = 1, .n = 4096, .k = 4096, .dtype = SOLGEMM_BF16}));
+  models.suite = Suite::kLlama8b;
+  EXPECT_EQ(select_cases(models).size(), 4 * 7);
 }
 
 TEST(Capacity, HoldsTheLargestOfEachOperand) {
-  const std::vector<Case> cases{{.m = 100, .n = 6, .k = 2, .epilogue = Epilogue::kSwiglu},
-                                {.m = 1, .n = 20, .k = 30, .epilogue = Epilogue::kBias}};
+  const std::vector<Case> cases{
+      {.m = 100, .n = 3, .k = 2, .epilogue = SOLGEMM_SWIGLU, .f32_output = true},
+      {.m = 1, .n = 20, .k = 30, .with_bias = true}};
   const Capacity capacity = capacity_for(cases);
   EXPECT_EQ(capacity.tokens, 200);
   EXPECT_EQ(capacity.weights, 600);
   EXPECT_EQ(capacity.bias, 20);
-  EXPECT_EQ(capacity.output, 300);
+  EXPECT_EQ(capacity.output_bytes, 1200);
 }
 
 TEST(ReferenceSource, MayBeSpeltInSeveralWays) {

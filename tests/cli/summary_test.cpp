@@ -1,11 +1,11 @@
-#include "summary.h"
+#include "report/summary.h"
 
 #include <gtest/gtest.h>
 
 #include <random>
 
 #include "made_up_run.h"
-#include "report.h"
+#include "report/report.h"
 
 namespace solgemm::cli {
 namespace {

@@ -1,18 +1,18 @@
-import os
 import resource
 import statistics
-from pathlib import Path
 
 import pytest
-from tool_runner import NO_GPU, SMALL, recorded, refusal, solgemm
+from tool_runner import NO_GPU, SMALL, compute_capability, recorded, refusal, solgemm
 
 
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
-@pytest.mark.parametrize(("epilogue", "columns"), [("none", 64), ("bias", 64), ("swiglu", 32)])
-def test_verify_checks_every_element(tmp_path, dtype, epilogue, columns):
+@pytest.mark.parametrize("epilogue", ["none", "bias", "swiglu", "geglu", "geglu-tanh"])
+def test_verify_checks_every_element(tmp_path, dtype, epilogue):
+    columns = 32 if "glu" in epilogue else 64
+    backend = "cuda" if compute_capability() else "cpu"
     flags = ("--m", "1,70", *SMALL, "--dtype", dtype, "--epilogue", epilogue)
     text, record = recorded(tmp_path, "verify", *flags)
-    assert f"2 of 2 cases passed on the {record['device']['backend']} back end" in text
+    assert f"2 of 2 cases passed on the {backend} back end" in text
     assert [(c["m"], c["dtype"], c["epilogue"]) for c in record["cases"]] == [
         (1, dtype, epilogue),
         (70, dtype, epilogue),
@@ -23,6 +23,54 @@ def test_verify_checks_every_element(tmp_path, dtype, epilogue, columns):
     assert 0.5 < widest["worst_share"] <= 1
     assert check["variants"] >= 1
     assert check["differing"] == []
+
+
+def test_an_fp32_output_is_held_to_the_summation_term_alone(tmp_path):
+    flags = ("--m", "9", *SMALL, "--out-dtype", "fp32", "--epilogue", "geglu")
+    text, record = recorded(tmp_path, "verify", *flags)
+    assert "N=64 K=72 fp16 to fp32 geglu\n" in text
+    (case,) = record["cases"]
+    assert (case["n"], case["dtype"], case["out_dtype"]) == (64, "fp16", "fp32")
+    assert 0 < case["check"]["fp64"]["worst_error"] < 1e-5
+
+
+def test_packed_weights_are_bf16_and_are_compared_with_dense_ones(tmp_path):
+    flags = ("--m", "1", "--n", "128", "--k", "4096", "--weights", "packed", "--backend", "cpu")
+    text, record = recorded(tmp_path, "bench", *flags)
+    (case,) = record["cases"]
+    assert (case["weights"], case["dtype"], case["out_dtype"]) == ("packed", "bf16", "bf16")
+    assert 12 < 8 * case["packed_bytes"] / (128 * 4096) < 12.1
+    assert f"{100 * case['exceptions'] / (128 * 4096):.4f}% exceptions" in text
+    assert (case["check"]["variants"], case["check"]["differing"]) == (1, [])
+    assert list(case["timings"]) == ["solgemm", "dense"]
+    assert list(record["summary"]["speedup"]) == ["dense"]
+
+
+def test_explain_plans_for_packed_weights():
+    text = solgemm("explain", "--m", "1", "--weights", "packed", "--gpu", "b200").stdout
+    assert text.startswith("M=1 N=28672 K=4096 bf16 packed on b200\nplan     portable")
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("explain --gpu H100", "explain --gpu h100"),
+        ("explain --dtype BF16", "explain --dtype bf16"),
+        ("explain --dtype BFloat16", "explain --dtype bf16"),
+        ("explain --dtype float16", "explain --dtype fp16"),
+        ("explain --out-dtype Float32", "explain --out-dtype fp32"),
+        ("explain --epilogue SwiGLU", "explain --epilogue swiglu"),
+        ("explain --epilogue GeGLU_tanh", "explain --epilogue geglu-tanh"),
+        ("explain --plan Portable", "explain --plan portable"),
+        ("explain --suite Llama8B --weights Packed", "explain --suite llama8b --weights packed"),
+        ("Explain --N 64 --K 8", "explain --n 64 --k 8"),
+        ("verify --n 8 --backend CPU --plan CPU", "verify --n 8 --backend cpu"),
+    ],
+)
+def test_letter_case_and_other_names_change_nothing(typed, clean):
+    result = solgemm(*typed.split(), "--m", "1")
+    assert result.returncode == 0, result.stderr
+    assert result.stdout == solgemm(*clean.split(), "--m", "1").stdout
 
 
 def test_bench_records_what_it_prints(tmp_path):
@@ -90,6 +138,9 @@ def test_explain_takes_a_forced_plan():
         (("bench", "--backend", "cuda"), "CUDA"),
         (("bench", "--mode", "graph"), "--mode needs a GPU"),
         (("bench", "--peers", "cublas", "--backend", "cpu"), "--peers needs the cuda back end"),
+        (("bench", "--peers", "cuBLAS,cuBLASLt"), "--peers needs a GPU"),
+        (("bench", "--mode", "Graph", "--timer", "CUPTI"), "--mode needs a GPU"),
+        (("bench", "--weights", "packed", "--dtype", "fp16"), "packed needs bf16: fp16 weights"),
         (("tune",), "tune needs a GPU"),
         (("verify", "--workloads", "w.jsonl"), "--definition"),
         (("verify", "--m", "1", "--n", "2000000", "--k", "270000"), "too little memory"),
@@ -107,32 +158,3 @@ def test_a_failed_allocation_gets_one_line():
         resource.setrlimit(resource.RLIMIT_AS, (200 << 20, 200 << 20))
 
     assert "too little memory" in refusal("verify", "--backend", "cpu", preexec_fn=limit)
-
-
-def test_lost_output_is_an_error():
-    with Path("/dev/full").open("w") as full:
-        assert "standard output" in refusal("explain", "--m", "1", stdout=full)
-
-
-def test_an_unwritable_record_stops_the_run_before_it_starts(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    for path in (tmp_path, tmp_path / "absent" / "run.json", tmp_path / "pipe", ""):
-        assert f"cannot write {path}: " in refusal("verify", *SMALL, "--json", path)
-    assert [path.name for path in tmp_path.iterdir()] == ["pipe"]
-
-
-def test_a_run_that_stops_leaves_the_old_record(tmp_path):
-    path = tmp_path / "run.json"
-    path.write_text("old")
-    refusal("verify", "--backend", "cuda", "--json", path, env=NO_GPU)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("run.json", "old")]
-
-
-def test_a_record_is_written_through_a_link(tmp_path):
-    target = tmp_path / os.fsdecode(b"caf\xe9.json")
-    target.write_text("old")
-    (tmp_path / "record.json").symlink_to(target)
-    recorded(tmp_path, "verify", "--m", "1", *SMALL)
-    assert (tmp_path / "record.json").is_symlink()
-    assert solgemm("verify", "--m", "1", *SMALL, "--json", target).returncode == 0
-    assert "caf\ufffd.json" in target.read_text(encoding="utf-8")

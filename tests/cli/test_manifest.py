@@ -16,7 +16,8 @@ def convert(*args):
 
 
 def manifest_with(**changes):
-    return script["manifest"]({**json.loads(RECORD.read_text()), **changes})
+    with script["records"].bench_record(RECORD) as record:
+        return script["manifest"](record | changes)
 
 
 def test_a_version_1_record_opens(tmp_path):
@@ -66,6 +67,17 @@ def test_a_failed_run_says_so():
     assert manifest_with(passed=False)["run"]["spec"]["status"] == "incorrect_numerical"
 
 
+def test_gates_fp32_output_and_packed_weights_are_part_of_the_operation(tmp_path):
+    flags = ("--epilogue", "geglu-tanh", "--out-dtype", "fp32", "--weights", "packed")
+    recorded(tmp_path, "bench", "--m", "2", *SMALL, *flags, "--backend", "cpu")
+    manifest = json.loads(convert(tmp_path / "record.json").stdout)
+    operation = manifest["operation"]["spec"]
+    assert "approximate='tanh'" in operation["semantics"]["expression"]
+    assert [it["tensor"]["layout"] for it in operation["inputs"]] == ["row_major", "solgemm_packed"]
+    assert operation["outputs"][0]["tensor"]["dtype"] == "fp32"
+    assert list(manifest["run"]["spec"]["sourceNative"]["metrics"]) == ["speedup_over_dense"]
+
+
 def test_todays_record_opens(tmp_path):
     flags = ("--m", "2", *SMALL, "--epilogue", "swiglu", "--backend", "cpu")
     recorded(tmp_path, "bench", *flags)
@@ -80,7 +92,11 @@ def test_todays_record_opens(tmp_path):
         ("]}\n", "", "is not JSON"),
         ("solgemm-run", "other", "is not a run record"),
         ('"version":1', '"version":2', "has version 2"),
-        ('"command":"bench"', '"command":"verify"', "not of `bench`"),
+        ('"command":"bench"', '"command":"verify"', "no cases timed by `solgemm bench`"),
+        ('"passed":true,\n', '"passed":true,"complete":false,', "did not finish"),
+        ('"m":200', '"m":Infinity', "m is inf"),
+        ('"memory_bytes":68719476736', '"memory_bytes":NaN', "is damaged"),
+        ('"version":1', '"version":"a\\nb"', "has version a\ufffdb"),
         ('"summary"', '"other"', "is damaged"),
     ],
 )

@@ -1,5 +1,5 @@
 import pytest
-from tool_runner import has_gpu, recorded, refusal
+from tool_runner import compute_capability, recorded, refusal, skip_unless_required
 
 LAYER = ("--m", "40", "--n", "2048", "--k", "1024")
 BRIEFLY = ("--warmups", "1", "--iterations", "6")
@@ -7,13 +7,15 @@ BRIEFLY = ("--warmups", "1", "--iterations", "6")
 
 @pytest.fixture(autouse=True)
 def _gpu():
-    if not has_gpu():
-        pytest.skip("needs a CUDA GPU")
+    if compute_capability() is None:
+        skip_unless_required("there is no CUDA GPU")
 
 
-@pytest.mark.parametrize("epilogue", ["none", "bias", "swiglu"])
-def test_bench_times_every_peer(tmp_path, epilogue):
-    text, record = recorded(tmp_path, "bench", *LAYER, *BRIEFLY, "--epilogue", epilogue)
+@pytest.mark.parametrize("epilogue", ["none", "bias", "swiglu", "geglu", "geglu-tanh"])
+@pytest.mark.parametrize("output", ["same", "fp32"])
+def test_bench_times_every_peer(tmp_path, epilogue, output):
+    flags = ("--epilogue", epilogue, "--out-dtype", output)
+    text, record = recorded(tmp_path, "bench", *LAYER, *BRIEFLY, *flags)
     timings = record["cases"][0]["timings"]
     floor = ["floor"] if record["device"]["compute_capability"] >= 90 else []
     assert list(timings) == ["solgemm", "cublas", "cublaslt", *floor]
@@ -24,7 +26,29 @@ def test_bench_times_every_peer(tmp_path, epilogue):
         assert "note: timing with events" in text
     else:
         assert len(timings["solgemm"]["kernels"]) == 1
-        assert ("swiglu_kernel" in timings["cublas"]["kernels"][-1]) == (epilogue == "swiglu")
+        assert ("gate_kernel" in timings["cublas"]["kernels"][-1]) == ("glu" in epilogue)
+
+
+@pytest.mark.parametrize("weights", ["dense", "packed"])
+def test_hopper_runs_its_tuned_kernel(tmp_path, weights):
+    if compute_capability() != 9:
+        pytest.skip("needs a Hopper GPU")
+    _, record = recorded(
+        tmp_path, "bench", *LAYER, *BRIEFLY, "--weights", weights, "--peers", "none"
+    )
+    assert record["cases"][0]["plan"].startswith("hopper")
+    if record["protocol"]["timer"] == "cupti":
+        assert "hopper" in record["cases"][0]["timings"]["solgemm"]["kernels"][0]
+
+
+@pytest.mark.parametrize(("mode", "ours"), [("cold", []), ("graph", ["constant"])])
+def test_packed_weights_race_the_dense_kernel(tmp_path, mode, ours):
+    flags = ("--weights", "packed", "--mode", mode, "--peers", "cublas", "--epilogue", "swiglu")
+    _, record = recorded(tmp_path, "bench", *LAYER, *BRIEFLY, *flags)
+    case = record["cases"][0]
+    assert list(case["timings"]) == ["solgemm", *ours, "dense", "cublas"]
+    assert case["check"]["variants"] == 2 + len(ours)
+    assert list(record["summary"]["speedup"]) == ["dense", "cublas"]
 
 
 def test_events_and_a_forced_plan(tmp_path):
@@ -43,11 +67,12 @@ def test_graph_mode(tmp_path):
     assert list(record["cases"][0]["timings"]) == ["solgemm", "constant", "cublas"]
 
 
-def test_tune_times_and_checks_every_plan(tmp_path):
-    _, record = recorded(tmp_path, "tune", *LAYER, "--iterations", "2")
+@pytest.mark.parametrize(("weights", "other_ways"), [("dense", 1), ("packed", 2)])
+def test_tune_times_and_checks_every_plan(tmp_path, weights, other_ways):
+    _, record = recorded(tmp_path, "tune", *LAYER, "--iterations", "2", "--weights", weights)
     case = record["cases"][0]
     assert next(iter(case["timings"])) == next(iter(case["candidates"])) == case["plan"]
-    assert case["check"]["variants"] == len(case["candidates"]) + 1
+    assert case["check"]["variants"] == len(case["candidates"]) + other_ways
 
 
 def test_too_little_gpu_memory():

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from tool_runner import FIXTURES, recorded, refusal
+from tool_runner import FIXTURES, recorded, refusal, solgemm
 
 DEFINITION = (FIXTURES / "definition.json").read_text()
 WORKLOADS = (FIXTURES / "workloads.jsonl").read_text()
@@ -45,6 +45,40 @@ def test_m_picks_among_the_workloads(tmp_path):
     _, record = recorded(tmp_path, *command(tmp_path), "--m", "2-9")
     assert [case["m"] for case in record["cases"]] == [4, 9]
     assert "picks none" in refusal(*command(tmp_path), "--m", "5")
+    assert "--m: '3' picks none" in refusal(*command(tmp_path), "--m", "4,3")
+    assert "--m: '5-8' picks none" in refusal(*command(tmp_path), "--m", "1,5-8")
+
+
+MANY_KEYS = ", ".join(f'"key{i}": {{}}' for i in range(100_000))
+
+
+# In quadratic time each of these takes minutes.
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ('"name"', f'{MANY_KEYS}, "name"', 0),
+        ('"name"', f'"list": [{"{}," * 200_000} 0], "name"', 0),
+        ("import torch", "# a comment\\n" * 800_000, 0),
+        ('"A": {"type"', f'{MANY_KEYS}, "A": {{"type"', 0),
+        ('"A": {"shape"', f'{MANY_KEYS}, "A": {{"shape"', 2),
+    ],
+    ids=["keys", "array", "comments", "workload-inputs", "inputs"],
+)
+def test_a_long_file_takes_linear_time(tmp_path, old, new, status):
+    files = command(tmp_path, DEFINITION.replace(old, new), WORKLOADS.replace(old, new, 1))
+    assert solgemm(*files, "--backend", "cpu", timeout=30).returncode == status
+
+
+def test_a_name_with_control_characters_stays_on_its_line(tmp_path):
+    definition = DEFINITION.replace('"M"', '"M\\n\\u001b[2J"')
+    assert 'axes has no "M??[2J"' in refusal(*command(tmp_path, definition))
+
+
+def test_packed_weights_need_a_bf16_definition(tmp_path):
+    _, record = recorded(tmp_path, *command(tmp_path), "--weights", "packed")
+    assert {case["weights"] for case in record["cases"]} == {"packed"}
+    definition = DEFINITION.replace("bfloat16", "float16")
+    assert "needs bf16" in refusal(*command(tmp_path, definition), "--weights", "packed")
 
 
 def test_any_axis_may_vary(tmp_path):

@@ -1,5 +1,6 @@
 """Runs the built tool: $SOLGEMM_TOOL, or build/solgemm."""
 
+import ctypes
 import functools
 import json
 import os
@@ -15,12 +16,22 @@ SMALL = ("--n", "64", "--k", "72")
 NO_GPU = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
 
 
-def solgemm(*args, env=None, **options):
+def skip_unless_required(reason):
+    if os.environ.get("SOLGEMM_REQUIRE_GPU") == "1":
+        pytest.fail(f"SOLGEMM_REQUIRE_GPU=1, but {reason}")
+    pytest.skip(reason)
+
+
+def tool():
     if "SOLGEMM_TOOL" not in os.environ and not TOOL.exists():
-        pytest.skip("the tool is not built")
+        skip_unless_required("the tool is not built")
+    return TOOL
+
+
+def solgemm(*args, env=None, **options):
     options.setdefault("stdout", subprocess.PIPE)
     return subprocess.run(
-        [TOOL, *args], stderr=subprocess.PIPE, text=True, errors="replace", env=env, **options
+        [tool(), *args], stderr=subprocess.PIPE, text=True, errors="replace", env=env, **options
     )
 
 
@@ -42,5 +53,12 @@ def refusal(*args, **options):
 
 
 @functools.cache
-def has_gpu():
-    return "back end cuda" in solgemm("verify", "--m", "1", *SMALL).stdout
+def compute_capability():
+    """The first GPU's major version, or None without one. It is the driver that says so."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    major, attribute = ctypes.c_int(), 75
+    failed = driver.cuInit(0) or driver.cuDeviceGetAttribute(ctypes.byref(major), attribute, 0)
+    return None if failed else major.value

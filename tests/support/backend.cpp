@@ -1,6 +1,8 @@
 #include "support/backend.h"
 
+#include <cstdlib>
 #include <optional>
+#include <string_view>
 
 #include "cuda_backend.h"
 #include "planner.h"
@@ -23,6 +25,14 @@ std::vector<std::string> gpu_plans(const solgemm_args& args,
     names.push_back(plan_name(plan));
   }
   return names;
+}
+
+void end_test(const std::string& why) {
+  const char* required = std::getenv("SOLGEMM_REQUIRE_GPU");
+  if (required != nullptr && std::string_view(required) == "1") {
+    FAIL() << "SOLGEMM_REQUIRE_GPU=1, but " << why;
+  }
+  GTEST_SKIP() << why;
 }
 
 }  // namespace
@@ -60,6 +70,12 @@ std::string why_no_gpu() {
 #else
   return "built without CUDA";
 #endif
+}
+
+bool has_gpu_or_ends_test() {
+  const std::string why = why_no_gpu();
+  if (!why.empty()) end_test(why);
+  return why.empty();
 }
 
 }  // namespace solgemm::test

@@ -36,10 +36,17 @@ Backend portable_backend();
 // Empty if there is a GPU. Makes no call into the library.
 std::string why_no_gpu();
 
+// Skips the running test if there is no GPU; fails it instead with SOLGEMM_REQUIRE_GPU=1.
+#define SOLGEMM_NEED_GPU()                                \
+  do {                                                    \
+    if (!::solgemm::test::has_gpu_or_ends_test()) return; \
+  } while (false)
+bool has_gpu_or_ends_test();
+
 class BackendTest : public testing::TestWithParam<Backend> {
  protected:
   void SetUp() override {
-    if (backend().on_gpu() && !why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
+    if (backend().on_gpu()) SOLGEMM_NEED_GPU();
   }
   static const Backend& backend() { return GetParam(); }
 };

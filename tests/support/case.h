@@ -4,39 +4,49 @@
 #include <ostream>
 #include <vector>
 
-#include "solgemm/solgemm.h"
-#include "support/matrix.h"
+#include "common/case.h"
 
-namespace solgemm::test {
-
-enum class Epilogue : uint8_t { kLinear, kSwiglu, kSwigluTwoWeights };
-
-// All that decides one call's operands.
-struct Case {
-  int64_t m = 0;
-  int64_t n = 0;
-  int64_t k = 0;
-  solgemm_dtype dtype = SOLGEMM_F16;
-  Epilogue epilogue = Epilogue::kLinear;
-  bool with_bias = false;
-  Layout a{};
-  Layout b{};
-  Layout b_up{};
-  Layout c{};
-  int64_t bias_offset = 0;
-  bool up_allocated_first = false;  // of two weights; they exchange layouts too
-  uint32_t flags = 0;
-  bool outer_guards = true;
-  uint64_t seed = 1;
-};
+namespace solgemm::common {
 
 std::ostream& operator<<(std::ostream& out, const Case& spec);
 
-// The case in both types and with every epilogue, each with and without bias in one of the types.
+}  // namespace solgemm::common
+
+namespace solgemm::test {
+
+using common::Case;
+using common::Exceptions;
+using common::Layout;
+
+// Only until skew_test.cpp names its epilogues as the API does.
+struct Epilogue {
+  static constexpr solgemm_epilogue kLinear = SOLGEMM_LINEAR;
+  static constexpr solgemm_epilogue kSwiglu = SOLGEMM_SWIGLU;
+  Epilogue(solgemm_epilogue the_value) : value(the_value) {}
+  operator solgemm_epilogue() const { return value; }
+  solgemm_epilogue value;
+};
+
+// Enough exceptions that every path meets some, even in a small layer.
+inline constexpr Exceptions kSomeExceptions{.scattered = 0.004F, .bunched = 0.4F, .period = 37};
+
+// The case in a few variants, which between them have each option in each type.
 std::vector<Case> variants_of(const Case& spec);
+
+// The case with every combination of type, epilogue, bias, output and preactivations.
+std::vector<Case> every_combination_of(const Case& spec);
+
+// With packed bf16 weights, which get kSomeExceptions unless the case has its own.
+Case packed(Case spec);
+
+// Those of the cases that are in bf16, packed.
+std::vector<Case> packed(const std::vector<Case>& specs);
 
 // Ragged sizes, now and then empty or much longer one way, in any layout. An even seed gives
 // inputs that TMA can address.
 Case random_case(uint64_t seed);
+
+// The same, packed, with exceptions from none to all.
+Case random_packed_case(uint64_t seed);
 
 }  // namespace solgemm::test

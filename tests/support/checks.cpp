@@ -5,7 +5,8 @@
 #include <random>
 #include <vector>
 
-#include "support/parallel.h"
+#include "common/parallel.h"
+#include "support/plain_calls.h"
 
 namespace solgemm::test {
 namespace {
@@ -37,13 +38,33 @@ bool is_empty(const solgemm_args& args) { return args.m == 0 || args.n == 0; }
 // Every small batch, one of each multiple of 8 tokens that a tile can have, and a few large ones.
 bool is_in_spread(int64_t m) { return m <= 17 || (m <= 264 ? m % 8 == m / 8 % 8 : m % 257 == 0); }
 
+template <typename Check>
+testing::AssertionResult under_every_plan(const Backend& backend, const Operands& operands,
+                                          const Check& check) {
+  Tally tally;
+  for (const std::string& plan : backend.plans(operands.args())) {
+    try {
+      tally.add(check(plan));
+    } catch (const std::exception& error) {
+      return testing::AssertionFailure() << error.what() << " under " << plan;
+    }
+  }
+  return tally.result();
+}
+
+testing::AssertionResult is_right_and_agrees(const Backend& backend, Operands& operands,
+                                             const PlainCalls& plain, const std::string& plan) {
+  if (testing::AssertionResult right = is_right(backend, operands, plan); !right) return right;
+  return plain.agree_with(operands) << " under " << (plan.empty() ? "the default plan" : plan);
+}
+
 }  // namespace
 
 testing::AssertionResult is_right(const Backend& backend, Operands& operands,
                                   const std::string& plan) {
   solgemm_args args = operands.args();
   if (!plan.empty()) args.plan = plan.c_str();
-  operands.c.reset();
+  operands.reset_outputs();
   backend.run(args);
   testing::AssertionResult result = operands.check();
   if (result || is_empty(args)) return result;
@@ -56,15 +77,9 @@ testing::AssertionResult is_right(const Backend& backend, const Case& spec) {
 }
 
 testing::AssertionResult is_right_under_every_plan(const Backend& backend, Operands& operands) {
-  Tally tally;
-  for (const std::string& plan : backend.plans(operands.args())) {
-    try {
-      tally.add(is_right(backend, operands, plan));
-    } catch (const std::exception& error) {
-      return testing::AssertionFailure() << error.what() << " under " << plan;
-    }
-  }
-  return tally.result();
+  return under_every_plan(backend, operands, [&](const std::string& plan) {
+    return is_right(backend, operands, plan);
+  });
 }
 
 testing::AssertionResult is_right_under_every_plan(const Backend& backend, const Case& spec) {
@@ -72,11 +87,25 @@ testing::AssertionResult is_right_under_every_plan(const Backend& backend, const
   return is_right_under_every_plan(backend, operands);
 }
 
+testing::AssertionResult has_the_plain_bits(const Backend& backend, Operands& operands,
+                                            const std::string& plan) {
+  return is_right_and_agrees(backend, operands, PlainCalls(backend, operands), plan);
+}
+
+testing::AssertionResult has_the_plain_bits_under_every_plan(const Backend& backend,
+                                                             const Case& spec) {
+  Operands operands(backend.memory, spec);
+  const PlainCalls plain(backend, operands);
+  return under_every_plan(backend, operands, [&](const std::string& plan) {
+    return is_right_and_agrees(backend, operands, plain, plan);
+  });
+}
+
 testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t first_seed,
-                                                int64_t count) {
+                                                int64_t count, Case (*case_of)(uint64_t)) {
   Tally tally;
-  parallel_for(count, true, [&](int64_t i) {
-    const Case spec = random_case(first_seed + i);
+  common::parallel_for(count, true, [&](int64_t i) {
+    const Case spec = case_of(first_seed + i);
     std::string plan;
     try {
       Operands operands(backend.memory, spec);
@@ -85,7 +114,7 @@ testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t
         const std::vector<std::string> plans = backend.plans(operands.args());
         plan = plans[random() % plans.size()];
       }
-      tally.add(is_right(backend, operands, plan));
+      tally.add(has_the_plain_bits(backend, operands, plan));
     } catch (const std::exception& error) {
       tally.add(testing::AssertionFailure() << error.what() << " in " << spec << ' ' << plan);
     }
@@ -95,25 +124,33 @@ testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t
 
 testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec) {
   Operands whole(backend.memory, spec);
-  if (testing::AssertionResult right = is_right(backend, whole); !right) return right;
+  if (testing::AssertionResult right = has_the_plain_bits(backend, whole); !right) return right;
 
-  const std::shared_ptr<uint16_t> output = backend.memory.allocate(spec.m * spec.n);
+  const auto output = backend.memory.allocate(whole.c.extent());
+  const auto preactivations = backend.memory.allocate(whole.preactivations.extent());
   const auto batch = [&](int64_t first_row, int64_t m) {
     solgemm_args args = whole.args();
     args.m = m;
     args.a = whole.a.data() + first_row * whole.a.stride();
     args.c = output.get();
+    whole.redirect_preactivations(args, preactivations.get());
     return args;
   };
   Tally tally;
   const auto compare = [&](solgemm_args args, int64_t first_row, const std::string& plan) {
     args.plan = plan.c_str();
-    backend.memory.fill_with_nan(output.get(), args.m * spec.n);
+    std::vector outputs{std::pair{output.get(), &whole.c}};
+    if (spec.with_preactivations) outputs.emplace_back(preactivations.get(), &whole.preactivations);
+    for (const auto& [part, all] : outputs) {
+      backend.memory.fill_with_nan(part, args.m * all->columns());
+    }
     backend.run(args);
-    const uint16_t* expected = whole.c.data() + first_row * spec.n;
-    tally.add(
-        testing::AssertionResult(backend.memory.equal(output.get(), expected, args.m * spec.n))
-        << "m=" << args.m << " from row " << first_row << " under " << plan);
+    for (const auto& [part, all] : outputs) {
+      const uint16_t* expected = all->data() + first_row * all->columns();
+      tally.add(
+          testing::AssertionResult(backend.memory.equal(part, expected, args.m * all->columns()))
+          << "m=" << args.m << " from row " << first_row << " under " << plan);
+    }
   };
 
   std::vector<std::string> defaults = {""};

@@ -4,13 +4,22 @@
 
 namespace solgemm::test {
 
-GuardedMatrix::GuardedMatrix(Memory memory, int64_t rows, int64_t columns, Layout layout,
+GuardedMatrix::GuardedMatrix(Memory memory, int64_t rows, int64_t columns, common::Layout layout,
                              bool outer_guards)
     : memory_(memory), rows_(rows), columns_(columns), stride_(columns + layout.padding) {
-  const int64_t guard = outer_guards ? stride_ / 8 * 8 + 256 : 0;  // more than a row
+  constexpr int64_t kLongestGuardedRow = 1 << 16;
+  const int64_t guard = outer_guards ? std::min(stride_, kLongestGuardedRow) / 8 * 8 + 256 : 0;
   start_ = guard + layout.offset;
   host_.assign(start_ + extent() + guard, kGuard);
   buffer_ = memory_.allocate(std::ssize(host_));
+}
+
+std::vector<uint16_t> GuardedMatrix::elements() const {
+  std::vector<uint16_t> all(rows_ * columns_);
+  for (int64_t index = 0; index < rows_; ++index) {
+    std::ranges::copy(row(index), all.begin() + (index * columns_));
+  }
+  return all;
 }
 
 void GuardedMatrix::upload() const { memory_.copy(buffer_.get(), host_.data(), std::ssize(host_)); }

@@ -5,25 +5,22 @@
 #include <span>
 #include <vector>
 
+#include "common/case.h"
 #include "support/memory.h"
 
 namespace solgemm::test {
-
-// Where a matrix lies in its buffer, in elements.
-struct Layout {
-  int64_t padding = 0;  // after each row
-  int64_t offset = 0;   // from a 16-byte boundary
-};
 
 // A matrix with guard bands before it, after it and between its rows. They hold a NaN, so reading
 // one spoils the result. The elements are edited on the host, and sent with upload().
 class GuardedMatrix {
  public:
-  static constexpr uint16_t kGuard = 0x7fd5;  // a NaN of both types, which arithmetic never makes
+  static constexpr uint16_t kGuard = 0x7fd5;  // a NaN of every type, which arithmetic never makes
 
   // Without outer guards the allocation ends with the matrix, which is what a sanitizer needs.
-  GuardedMatrix(Memory memory, int64_t rows, int64_t columns, Layout layout, bool outer_guards);
+  GuardedMatrix(Memory memory, int64_t rows, int64_t columns, common::Layout layout,
+                bool outer_guards);
 
+  [[nodiscard]] Memory memory() const { return memory_; }
   [[nodiscard]] int64_t rows() const { return rows_; }
   [[nodiscard]] int64_t columns() const { return columns_; }
   [[nodiscard]] int64_t stride() const { return stride_; }
@@ -41,6 +38,8 @@ class GuardedMatrix {
 
   // The host's copy, guards included.
   [[nodiscard]] const std::vector<uint16_t>& image() const { return host_; }
+  // The same without them.
+  [[nodiscard]] std::vector<uint16_t> elements() const;
 
   void upload() const;
   void download();

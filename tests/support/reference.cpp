@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace solgemm::test {
 namespace {
-
-constexpr double kEpsilon = std::numeric_limits<float>::epsilon();
 
 struct Format {
   int fraction_bits;
@@ -48,39 +45,6 @@ std::vector<double> decode(std::span<const uint16_t> row, solgemm_dtype dtype) {
   std::vector<double> decoded(row.size());
   std::ranges::transform(row, decoded.begin(), [&](uint16_t bits) { return values[bits]; });
   return decoded;
-}
-
-Expected expected_linear(std::span<const double> token, std::span<const double> weight,
-                         double bias) {
-  double sum = bias;
-  double magnitude = std::abs(bias);
-#pragma omp simd reduction(+ : sum, magnitude)
-  for (size_t i = 0; i < token.size(); ++i) {
-    sum += token[i] * weight[i];
-    magnitude += std::abs(token[i] * weight[i]);
-  }
-  // Tensor cores truncate, so each of k / 16 steps loses up to a unit of a sum near sqrt(k) terms.
-  const double epsilons = 8 + std::sqrt(static_cast<double>(token.size())) / 2;
-  return {.value = sum, .error = epsilons * kEpsilon * magnitude};
-}
-
-Expected expected_swiglu(const Expected& gate, const Expected& up) {
-  constexpr double kSteepestSlope = 1.1;  // of silu
-  const double silu = gate.value / (1 + std::exp(-gate.value));
-  const double silu_error =
-      kSteepestSlope * gate.error + (8 + 2 * std::abs(gate.value)) * kEpsilon * std::abs(silu);
-  return {.value = silu * up.value,
-          .error = silu_error * (std::abs(up.value) + up.error) + std::abs(silu) * up.error};
-}
-
-bool matches(uint16_t bits, const Expected& expected, solgemm_dtype dtype) {
-  const double actual = decode(bits, dtype);
-  if (!std::isfinite(expected.value)) return !std::isfinite(actual);
-  const Format format = format_of(dtype);
-  const int exponent =
-      std::max(std::ilogb(std::abs(expected.value) + expected.error), 1 - format.exponent_bias);
-  const double half_unit = std::ldexp(0.5, exponent - format.fraction_bits);
-  return std::abs(actual - expected.value) <= half_unit + expected.error;
 }
 
 }  // namespace solgemm::test

@@ -1,0 +1,74 @@
+#include "gpu/our_calls.h"
+
+#include "cuda_backend.h"
+#include "results.h"
+
+namespace solgemm::cli {
+namespace {
+
+solgemm_args cuda_args(const Case& problem, const Operands& operands, cudaStream_t stream) {
+  solgemm_args args = gemm_args(problem, operands, SOLGEMM_CUDA);
+  args.stream = stream;
+  return args;
+}
+
+Launch public_call(const Case& problem) {
+  return [problem](const Operands& operands, cudaStream_t stream) {
+    const solgemm_args args = cuda_args(problem, operands, stream);
+    check_status(solgemm_gemm(&args));
+  };
+}
+
+}  // namespace
+
+OurCalls::OurCalls(const Case& problem, const Operands& operands, const internal::Gpu& gpu,
+                   const std::string& forced_plan)
+    : problem_(problem),
+      gpu_(gpu),
+      forced_(!forced_plan.empty()),
+      plan_(internal::find_plan(
+          shape_of(problem), gpu,
+          forced_ ? forced_plan : planned(cuda_args(problem, operands, nullptr)))) {}
+
+Contender OurCalls::as_asked() const {
+  return {std::string(kOurs), forced_ ? under(plan_, problem_) : public_call(problem_)};
+}
+
+Contender OurCalls::with_constant_weights() const {
+  Case constant = problem_;
+  constant.flags = SOLGEMM_CONSTANT_WEIGHTS;
+  return {std::string(kOursConstant), under(plan_, constant)};
+}
+
+Contender OurCalls::with_dense_weights() const {
+  const Case dense = problem_.dense();
+  return {std::string(kOursDense), forced_ ? on_the_same_kernel(dense) : public_call(dense)};
+}
+
+Contender OurCalls::on_one_row() const {
+  return {kLastRowAlone, on_the_same_kernel(problem_.with_rows(1))};
+}
+
+std::vector<Contender> OurCalls::under_every_plan() const {
+  std::vector<Contender> contenders;
+  for (const internal::Plan& plan : candidate_plans(shape_of(problem_), gpu_, plan_.kernel)) {
+    contenders.push_back({internal::plan_name(plan), under(plan, problem_)});
+  }
+  return contenders;
+}
+
+// Skips the search by name that the public call would repeat on every launch.
+Launch OurCalls::under(const internal::Plan& plan, const Case& problem) const {
+  return [problem, plan, gpu = gpu_](const Operands& operands, cudaStream_t stream) {
+    internal::launch(internal::checked_problem(cuda_args(problem, operands, stream)), plan, gpu);
+  };
+}
+
+Launch OurCalls::on_the_same_kernel(const Case& problem) const {
+  const internal::Shape shape = shape_of(problem);
+  const bool portable = plan_.kernel == internal::Kernel::kPortable;
+  return under(choose_plan(shape, gpu_, portable ? plan_.kernel : best_kernel(shape, gpu_)),
+               problem);
+}
+
+}  // namespace solgemm::cli
