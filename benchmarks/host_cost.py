@@ -20,7 +20,7 @@ MODES: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "no_grad": torch.no_grad,
     "inference_mode": torch.inference_mode,
 }
-FORMS = ("2-D", "3-D", "bias", "nn.Linear")
+FORMS = ("2-D", "3-D", "bias", "packed", "nn.Linear")
 
 
 def host_seconds(mode: str, function: Callable[..., object], *arguments: torch.Tensor) -> float:
@@ -42,6 +42,9 @@ def measure(options: argparse.Namespace, part: tuple[str, str, int]) -> str:
         patched = copy.deepcopy(layer)
         solgemm.patch(patched, force=True)
         peer, ours = (partial(host_seconds, mode, module, x) for module in (layer, patched))
+    elif form == "packed":
+        peer = partial(host_seconds, mode, F.linear, x, layer.weight)
+        ours = partial(host_seconds, mode, solgemm.linear, x, solgemm.pack(layer.weight))
     else:
         peer, ours = (
             partial(host_seconds, mode, function, x, *layer.parameters())
@@ -55,7 +58,8 @@ def main() -> None:
     options = timing.parse_options(__doc__, batches=[1, 64], rounds=50)
     print("microseconds of the host's time per call")
     print(f"{'mode':14} {'call':9} batch {timing.comparison_heading('PyTorch', 'solgemm')}")
-    timing.run_each(itertools.product(MODES, FORMS, options.batch), partial(measure, options))
+    forms = [form for form in FORMS if form != "packed" or options.dtype is torch.bfloat16]
+    timing.run_each(itertools.product(MODES, forms, options.batch), partial(measure, options))
 
 
 if __name__ == "__main__":

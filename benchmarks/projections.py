@@ -2,7 +2,8 @@
 
 The engine merges QKV and gate/up, calls cuBLAS, and follows gate/up with one activation kernel.
 Both run as CUDA graphs over several layers' weights, so that none is found in the L2 cache.
-The column "constant" is solgemm with constant_weights=True.
+The column "constant" is solgemm with constant_weights=True. In bfloat16, "packed" and "both" are
+the same two on packed weights, whose target is 1.40 at batch 1 to 64.
 """
 
 import argparse
@@ -18,10 +19,11 @@ from torch import Tensor
 
 import solgemm
 import timing
+import weights
 
-LAYERS = 8
 BLOCK = 1024
 Projection = Callable[[Tensor, Tensor], Tensor]
+Step = Callable[[Tensor], Tensor]
 
 
 class Layer(NamedTuple):
@@ -52,22 +54,16 @@ def engine_swiglu(x: Tensor, weight: Tensor) -> Tensor:
 
 
 def random_layer(options: argparse.Namespace) -> Layer:
-    def weight(rows: int, columns: int) -> Tensor:
-        empty = torch.empty(rows, columns, device=options.device, dtype=options.dtype)
-        return empty.normal_(std=columns**-0.5)
-
-    sizes = options.sizes
-    hidden, inner = sizes["hidden_size"], sizes["intermediate_size"]
-    kv = hidden * sizes["num_key_value_heads"] // sizes["num_attention_heads"]
+    shapes = weights.layer_shapes(options.sizes)
     return Layer(
-        qkv=weight(hidden + 2 * kv, hidden),
-        output=weight(hidden, hidden),
-        gate_up=weight(2 * inner, hidden),
-        down=weight(hidden, inner),
+        qkv=weights.random(options, *shapes[:3]),
+        output=weights.random(options, shapes[3]),
+        gate_up=weights.random(options, *shapes[4:6]),
+        down=weights.random(options, shapes[6]),
     )
 
 
-def project(x: Tensor, layers: list[Layer], linear: Projection, swiglu: Projection) -> Tensor:
+def project(layers: list[Layer], linear: Projection, swiglu: Projection, x: Tensor) -> Tensor:
     # Each layer starts from x: with no norms between them, the values would die away.
     for layer in layers:
         queries = linear(x, layer.qkv)[:, : x.shape[1]]
@@ -75,29 +71,37 @@ def project(x: Tensor, layers: list[Layer], linear: Projection, swiglu: Projecti
     return result
 
 
-def measure(layers: list[Layer], options: argparse.Namespace, batch: int) -> str:
-    device = options.device
-    x = torch.randn(batch, options.sizes["hidden_size"], device=device, dtype=options.dtype)
-    ours = (solgemm.linear, solgemm.swiglu)
-    contenders: dict[str, list[Projection]] = {
-        "engine": [F.linear, engine_swiglu],
-        "solgemm": list(ours),
-        "constant": [partial(function, constant_weights=True) for function in ours],
-    }
-    steps = {
-        name: timing.captured(partial(project, x, layers, *functions), device)
-        for name, functions in contenders.items()
-    }
-    times = timing.time_steps(steps, options, 4 * torch.finfo(options.dtype).eps)
-    return f"{batch:5} {timing.comparison(times, 1e6 / len(layers))}"
+def measure(steps: dict[str, Step], options: argparse.Namespace, batch: int) -> str:
+    device, sizes = options.device, options.sizes
+    x = torch.randn(batch, sizes["hidden_size"], device=device, dtype=options.dtype)
+    graphs = {name: timing.captured(partial(step, x), device) for name, step in steps.items()}
+    timing.require_same_bits({name: graphs[name] for name in steps if name != "engine"})
+    times = timing.time_steps(graphs, options, 4 * torch.finfo(options.dtype).eps)
+    return f"{batch:5} {timing.comparison(times, 1e6 / sizes['num_hidden_layers'])}"
 
 
 def main() -> None:
-    options = timing.parse_options(__doc__, batches=[1, 16, 64, 128, 256, 1024], rounds=30)
-    layers = [random_layer(options) for _ in range(LAYERS)]
+    options = timing.parse_options(__doc__, [1, 16, 64, 128, 256, 1024], rounds=30, layers=8)
+    layers = [random_layer(options) for _ in range(options.sizes["num_hidden_layers"])]
+
+    def ours(layers: list[Layer], constant_weights: bool) -> Step:
+        linear, swiglu = (
+            partial(function, constant_weights=constant_weights)
+            for function in (solgemm.linear, solgemm.swiglu)
+        )
+        return partial(project, layers, linear, swiglu)
+
+    steps: dict[str, Step] = {
+        "engine": partial(project, layers, F.linear, engine_swiglu),
+        "solgemm": ours(layers, False),
+        "constant": ours(layers, True),
+    }
+    if options.dtype is torch.bfloat16:
+        packed = [Layer(*map(solgemm.pack, layer)) for layer in layers]
+        steps |= {"packed": ours(packed, False), "both": ours(packed, True)}
     print("microseconds per layer")
-    print(f"batch {timing.comparison_heading('engine', 'solgemm', 'constant')}")
-    timing.run_each(options.batch, partial(measure, layers, options))
+    print(f"batch {timing.comparison_heading(*steps)}")
+    timing.run_each(options.batch, partial(measure, steps, options))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import statistics
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -41,13 +41,28 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def parse_options(description: str | None, batches: list[int], rounds: int) -> argparse.Namespace:
-    """Returns batch, dtype, rounds, toy, device and sizes, and prints what is being run on."""
+def parse_options(
+    description: str | None,
+    batches: list[int] | None,
+    rounds: int,
+    layers: int | None = None,
+    **choices: Sequence[str],
+) -> argparse.Namespace:
+    """Returns batch, dtype, rounds, toy, device and sizes, and prints what is being run on.
+
+    Each of `choices` is another flag, which picks some of its values.
+    """
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--batch", type=_count, nargs="+", default=batches)
-    parser.add_argument("--dtype", choices=("bfloat16", "float16"), default="bfloat16")
+    if batches:
+        parser.add_argument("--batch", type=_count, nargs="+", default=batches)
+    if layers:
+        parser.add_argument("--layers", type=_count, help=f"default: {layers}")
+    for name, values in choices.items():
+        parser.add_argument(f"--{name}", type=str.lower, nargs="+", choices=values, default=values)
+    dtypes = ("bfloat16", "float16")
+    parser.add_argument("--dtype", type=str.lower, choices=dtypes, default=dtypes[0])
     parser.add_argument("--rounds", type=_count, default=rounds)
     parser.add_argument("--toy", action="store_true", help="try the script at a tiny size")
     options = parser.parse_args()
@@ -56,7 +71,9 @@ def parse_options(description: str | None, batches: list[int], rounds: int) -> a
         sys.exit("this benchmark needs a CUDA GPU; --toy tries the script without one")
     options.device = "cuda" if on_gpu else "cpu"
     options.dtype = getattr(torch, options.dtype)
-    options.sizes = TOY if options.toy else LLAMA
+    options.sizes = dict(TOY if options.toy else LLAMA)
+    if layers and (options.layers or not options.toy):
+        options.sizes["num_hidden_layers"] = options.layers or layers
     print(
         f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}, "
         f"solgemm {solgemm.__version__}, {options.dtype}, medians of {options.rounds}"
@@ -95,7 +112,7 @@ def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dic
     return {name: values[1:] for name, values in samples.items()}  # the first round warms up
 
 
-def _device_seconds(step: Step, device: str) -> float:
+def device_seconds(step: Step, device: str) -> float:
     if device == "cpu":
         started = time.perf_counter()
         step()
@@ -118,8 +135,15 @@ def time_steps(
         difference = float((step.result.float() - expected).norm() / expected.norm())
         if not difference <= largest_difference:
             raise RuntimeError(f"the result of {name} differs by {difference:.3g} of its norm")
-    measures = {name: partial(_device_seconds, s.run, options.device) for name, s in steps.items()}
+    measures = {name: partial(device_seconds, s.run, options.device) for name, s in steps.items()}
     return interleaved(measures, options.rounds)
+
+
+def require_same_bits(steps: Mapping[str, Captured]) -> None:
+    (first, expected), *others = steps.items()
+    for name, step in others:
+        if not torch.equal(step.result, expected.result):
+            raise RuntimeError(f"the result of {name} does not have the bits of {first}")
 
 
 def comparison(times: Mapping[str, list[float]], scale: float) -> str:

@@ -1,4 +1,4 @@
-"""A linear layer, a fused SwiGLU and a patched model, on the GPU if there is one."""
+"""Linear, a fused SwiGLU, packed weights and a patched model, on a GPU if there is one."""
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,12 @@ assert torch.equal(solgemm.linear(x[2, 5], weight), y[2, 5])
 
 gate, up = y.chunk(2, dim=-1)
 torch.testing.assert_close(solgemm.swiglu(x, weight), F.silu(gate) * up, atol=1e-2, rtol=1e-2)
+
+# bfloat16 weights pack into three quarters of their size, and give the same bits.
+dense = weight.bfloat16()
+packed = solgemm.pack(dense)
+assert torch.equal(solgemm.linear(x.bfloat16(), packed), solgemm.linear(x.bfloat16(), dense))
+print(f"packed into {packed.nbytes / dense.nbytes:.1%}")
 
 model = torch.nn.Sequential(torch.nn.Linear(256, 512), torch.nn.ReLU()).to(device, torch.float16)
 patch = solgemm.patch(model, force=True)  # without force, only layers that a tuned kernel serves

@@ -1,16 +1,13 @@
 // A tensor argument as the library must see it, with errors that name the argument.
 #pragma once
 
-#include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
-#include <vector>
 
 namespace solgemm::binding {
 
@@ -38,13 +35,13 @@ class Operand {
     device_index_ = tensor.get_device_index();
   }
 
-  [[nodiscard]] const Tensor& tensor() const { return *tensor_; }
   [[nodiscard]] Sizes sizes() const { return sizes_; }
   [[nodiscard]] Sizes strides() const { return strides_; }
   [[nodiscard]] int32_t device_index() const { return device_index_; }
   [[nodiscard]] bool on_cuda() const { return device_type_ == aoti_torch_device_type_cuda(); }
-  [[nodiscard]] bool is_bf16() const { return dtype_ == aoti_torch_dtype_bfloat16(); }
+  [[nodiscard]] int32_t dtype() const { return dtype_; }
   [[nodiscard]] const void* data() const { return tensor_->const_data_ptr(); }
+  [[nodiscard]] void* mutable_data() const { return tensor_->mutable_data_ptr(); }
 
   // The tensor is a matrix whose rows lie along its last dimension.
   [[nodiscard]] int64_t columns() const { return sizes_.empty() ? 1 : sizes_.back(); }
@@ -77,41 +74,22 @@ class Operand {
            (rows() <= 1 || row_stride % kAlignedElements == 0);
   }
 
-  // A new tensor of this one's type and device, whose rows are `row_stride` apart.
-  [[nodiscard]] Tensor new_rows(Sizes sizes, int64_t row_stride) const {
-    std::vector<int64_t> strides(sizes.size(), 1);
-    for (size_t dim = sizes.size(); dim > 1; --dim) {
-      const int64_t inner = dim == sizes.size() ? row_stride : sizes[dim - 1];
-      strides[dim - 2] = strides[dim - 1] * std::max<int64_t>(inner, 1);
-    }
-    AtenTensorHandle handle = nullptr;
-    if (aoti_torch_empty_strided(std::ssize(sizes), sizes.data(), strides.data(), dtype_,
-                                 device_type_, device_index_, &handle) != TORCH_SUCCESS) {
-      throw std::runtime_error("solgemm: out of memory on " + device_name() +
-                               " for a tensor of shape " + to_text(sizes));
-    }
-    return Tensor(handle);
-  }
-
-  // A copy whose rows are contiguous and aligned.
-  [[nodiscard]] Tensor aligned_copy() const {
-    const int64_t padded = (columns() + kAlignedElements - 1) / kAlignedElements * kAlignedElements;
-    Tensor copy = new_rows(sizes_, padded);
-    return torch::stable::copy_(copy, *tensor_);
-  }
-
   void require_16_bits() const {
-    if (!is_bf16() && dtype_ != aoti_torch_dtype_float16()) {
-      refuse("has dtype " + dtype_name(), "float16 or bfloat16");
+    if (dtype_ != aoti_torch_dtype_bfloat16() && dtype_ != aoti_torch_dtype_float16()) {
+      refuse("has dtype " + dtype_name(dtype_), "float16 or bfloat16");
     }
   }
 
-  void require_dtype_and_device_of(const Operand& other) const {
+  // `source` is the argument that decides the type.
+  void require_dtype(int32_t dtype, const char* source) const {
+    if (dtype_ != dtype) {
+      refuse("has dtype " + dtype_name(dtype_), dtype_name(dtype) + ", as " + source);
+    }
+  }
+
+  void require_device_of(const Operand& other) const {
     if (device_type_ != other.device_type_ || device_index_ != other.device_index_) {
       refuse("is on " + device_name(), other.device_name() + ", as " + other.name_);
-    }
-    if (dtype_ != other.dtype_) {
-      refuse("has dtype " + dtype_name(), other.dtype_name() + ", as " + other.name_);
     }
   }
 
@@ -129,11 +107,13 @@ class Operand {
     return on_cuda() ? "cuda:" + std::to_string(device_index_) : "cpu";
   }
 
-  [[nodiscard]] std::string dtype_name() const {
-    if (is_bf16()) return "bfloat16";
-    if (dtype_ == aoti_torch_dtype_float16()) return "float16";
-    if (dtype_ == aoti_torch_dtype_float32()) return "float32";
-    if (dtype_ == aoti_torch_dtype_float64()) return "float64";
+  // Any other type than these can only be the tensor's own.
+  [[nodiscard]] std::string dtype_name(int32_t dtype) const {
+    if (dtype == aoti_torch_dtype_bfloat16()) return "bfloat16";
+    if (dtype == aoti_torch_dtype_float16()) return "float16";
+    if (dtype == aoti_torch_dtype_float32()) return "float32";
+    if (dtype == aoti_torch_dtype_float64()) return "float64";
+    if (dtype == aoti_torch_dtype_uint8()) return "uint8";
     return torch::headeronly::toString(tensor_->scalar_type());
   }
 

@@ -1,16 +1,101 @@
-"""The backward passes. They are PyTorch operations, so they can be differentiated again."""
+"""The derivatives of the product operator, in reverse and in forward mode.
+
+They are PyTorch operations, so they can be differentiated again. They are registered as the
+operator's own, not wrapped around it, so traced graphs and every level of torch.func find them.
+"""
+
+# ruff: noqa: ANN401  (PyTorch's hooks are untyped)
 
 import math
 from typing import Any
 
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, _unpack_dual
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import Function, forward_ad
 
-Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]
+from solgemm._activations import ACTIVATIONS
+from solgemm._launch import product_operator
+from solgemm._native import operators
+from solgemm._packed import PackedWeight
+
+_PYTHON = torch.DispatchKey.Python
 
 
-def save_inputs(ctx: Any, inputs: tuple[Tensor | None, ...], output: Tensor) -> None:  # noqa: ANN401
-    ctx.save_for_backward(*inputs)
+def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -> list[Tensor]:
+    results = 3 if options.get("preactivations") else 1
+    grad_mode, forward_mode = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    if grad_mode and any(tensor is not None and tensor.requires_grad for tensor in tensors):
+        # An optimiser writes the weights.
+        options |= {"preactivations": bool(options.get("activation")), "constant_weights": False}
+    elif _has_no_derivative(keys, tensors):
+        return product_operator(*tensors, **options)  # as compiled inference does at every call
+
+    def run() -> list[Tensor]:
+        below = keys & torch._C._after_autograd_keyset
+        # An autograd function turns both modes off, but outer levels of torch.func need them.
+        with (
+            torch.set_grad_enabled(grad_mode),
+            forward_ad._set_fwd_grad_enabled(forward_mode),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            outputs: list[Tensor] = operators._product.default.redispatch(
+                below, *tensors, **options
+            )
+        return outputs
+
+    # Not Function.apply, which would go through torch.func's levels: the dispatcher is doing that.
+    with enable_single_level_autograd_function():
+        outputs = super(Function, Product).apply(*tensors, options, run)  # type: ignore[no-untyped-call]
+    return list(outputs[:results])
+
+
+def _has_no_derivative(keys: torch.DispatchKeySet, tensors: tuple[Tensor, ...]) -> bool:
+    if keys.has(_PYTHON) or torch._C._are_functorch_transforms_active():
+        return False
+    # Not by forward_ad's level, which a compiled function does not keep.
+    return not any(
+        tensor is not None and not tensor.is_inference() and _unpack_dual(tensor, 0)[1] is not None
+        for tensor in tensors
+    )
+
+
+class Product(Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor, ...]:
+        x, weight, up_weight, bias, ctx.options, run = arguments
+        result, *preactivations = run()
+        for_x, for_weight, for_up_weight = ctx.needs_input_grad[:3]
+        ctx.save_for_backward(
+            x if for_weight or for_up_weight else None,
+            weight if for_x else None,
+            up_weight if for_x else None,
+            *preactivations[: 2 if for_x or for_weight else 1],
+        )
+        ctx.save_for_forward(x, weight, up_weight)
+        ctx.set_materialize_grads(False)
+        ctx.shapes = x.shape, weight.shape, None if bias is None else bias.shape
+        ctx.dtype, ctx.merged = x.dtype, up_weight is None
+        return result, *preactivations
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        if all(grad is None for grad in grads):
+            return (None,) * 6
+        backward = _gated_backward if ctx.options.get("activation") else _linear_backward
+        return *backward(ctx, *grads), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, ...]:
+        # As in forward, for the outer levels. This level's own tangents must stay out of it.
+        with forward_ad._set_fwd_grad_enabled(True):
+            x, weight, up_weight = (
+                None if tensor is None else forward_ad.unpack_dual(tensor, level=0).primal
+                for tensor in ctx.saved_tensors
+            )
+            jvp = _gated_jvp if ctx.options.get("activation") else _linear_jvp
+            return jvp(ctx, x, weight, up_weight, *tangents[:4])
 
 
 def _rows(tensor: Tensor) -> Tensor:
@@ -18,33 +103,116 @@ def _rows(tensor: Tensor) -> Tensor:
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
 
-def linear_backward(ctx: Any, grad: Tensor) -> Gradients:  # noqa: ANN401
-    x, weight, bias = ctx.saved_tensors
-    rows, matrix = _rows(x), _rows(weight)
-    grad = grad.reshape(rows.shape[0], matrix.shape[0])
-    return (
-        (grad @ matrix).reshape(x.shape) if ctx.needs_input_grad[0] else None,
-        (grad.T @ rows).reshape(weight.shape) if ctx.needs_input_grad[1] else None,
-        grad.sum_to_size(bias.shape) if bias is not None and ctx.needs_input_grad[2] else None,
+def _dense(ctx: Any, weight: Tensor, grad: Tensor | None = None) -> Tensor:
+    """Unpacks a packed weight, once `grad` is there. One that may be differentiated stays."""
+    after = None if grad is None or type(grad) is Tensor else grad.detach()
+    if shape := ctx.options.get("packed_shape"):
+        dense: Tensor = operators._unpack(weight, shape, after)
+        return dense
+    differentiated = torch.is_grad_enabled() or forward_ad._current_level >= 0
+    if isinstance(weight, PackedWeight) and not differentiated:
+        return weight._view_of(weight._unpacked_matrix(after))
+    return weight
+
+
+def _gate_and_up_weights(
+    ctx: Any, weight: Tensor, up_weight: Any, grad: Tensor | None = None
+) -> Any:
+    if ctx.merged:
+        return _dense(ctx, weight, grad).tensor_split(2)
+    return _dense(ctx, weight, grad), _dense(ctx, up_weight, grad)
+
+
+def _sum(*terms: Tensor | None) -> Any:
+    present = [term for term in terms if term is not None]
+    return sum(present[1:], present[0]) if present else None
+
+
+def _linear_backward(ctx: Any, grad: Any) -> tuple[Tensor | None, ...]:
+    x, weight, _ = ctx.saved_tensors
+    x_shape, weight_shape, bias_shape = ctx.shapes
+    for_x, for_weight, _, for_bias = ctx.needs_input_grad[:4]
+    grad = grad.reshape(math.prod(x_shape[:-1]), math.prod(grad.shape[len(x_shape) - 1 :]))
+    grad_bias = grad.sum_to_size(bias_shape).to(ctx.dtype) if for_bias else None
+    grad = grad.to(ctx.dtype)
+    grad_x = (grad @ _rows(_dense(ctx, weight, grad))).reshape(x_shape) if for_x else None
+    grad_weight = (grad.T @ _rows(x)).reshape(weight_shape) if for_weight else None
+    return grad_x, grad_weight, None, grad_bias
+
+
+def _gated_backward(ctx: Any, grad: Any, grad_gate: Any, grad_up: Any) -> tuple[Tensor | None, ...]:
+    """Gate and up have gradients of their own only in a second derivative."""
+    x, weight, up_weight, gate, *up = ctx.saved_tensors
+    if not torch.compiler.is_compiling():
+        ctx.maybe_clear_saved_tensors()  # so that gate and up go before the weights' gradients come
+    for_x, for_weight, for_up_weight = ctx.needs_input_grad[:3]
+    activation = ACTIVATIONS[ctx.options["activation"]]
+    if grad is None:
+        grad = torch.zeros_like(gate)
+    if for_x or for_weight:
+        grad_gate = _rows(_sum(activation.backward(grad * up[0], gate), grad_gate))
+    if for_x or for_up_weight or ctx.merged:
+        grad_up = _rows(_sum(grad * activation.function(gate), grad_up))
+    del gate, up
+
+    grad_x = grad_weight = grad_up_weight = None
+    if for_x:
+        matrices = _gate_and_up_weights(ctx, weight, up_weight, grad_gate)
+        grad_x = torch.addmm(grad_gate @ matrices[0], grad_up, matrices[1]).reshape(ctx.shapes[0])
+        del matrices
+    if for_weight and ctx.merged:
+        grad_weight = _stacked_products(grad_gate.T, grad_up.T, _rows(x))
+    elif for_weight:
+        grad_weight = grad_gate.T @ _rows(x)
+    del grad_gate
+    if for_up_weight:
+        grad_up_weight = grad_up.T @ _rows(x)
+    return grad_x, grad_weight, grad_up_weight, None
+
+
+def _stacked_products(top: Tensor, bottom: Tensor, right: Tensor) -> Tensor:
+    # out= can be neither differentiated nor batched, and the compiler removes the copy by itself.
+    if (
+        torch.is_grad_enabled()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._functorch.is_legacy_batchedtensor(top)
+        or type(top) is not Tensor
+    ):
+        return torch.cat((top @ right, bottom @ right))
+    result = right.new_empty(2 * top.shape[0], right.shape[1])
+    for left, half in zip((top, bottom), result.tensor_split(2), strict=True):
+        torch.mm(left, right, out=half)
+    return result
+
+
+def _tangent(x: Tensor, weight: Tensor, of_x: Tensor | None, of_weight: Tensor | None) -> Any:
+    return _sum(
+        None if of_x is None else F.linear(of_x, weight),
+        None if of_weight is None else F.linear(x, of_weight),
     )
 
 
-def swiglu_backward(ctx: Any, grad: Tensor) -> Gradients:  # noqa: ANN401
-    x, weight, up_weight = ctx.saved_tensors
-    rows, grad = _rows(x), _rows(grad).float()
-    gate_matrix, up_matrix = weight.tensor_split(2) if up_weight is None else (weight, up_weight)
-    # The forward pass never stored these.
-    gate, up = (rows @ gate_matrix.T).float(), (rows @ up_matrix.T).float()
-    sigmoid = torch.sigmoid(gate)
-    grad_gate = (grad * up * sigmoid * (1 + gate * (1 - sigmoid))).to(x.dtype)
-    grad_up = (grad * gate * sigmoid).to(x.dtype)
+def _linear_jvp(ctx: Any, x: Any, weight: Any, _: Any, *tangents: Any) -> tuple[Tensor, ...]:
+    of_x, of_weight, _, of_bias = tangents
+    weight = _dense(ctx, weight)
+    if of_bias is not None:
+        of_bias = of_bias.expand(*x.shape[:-1], math.prod(weight.shape[:-1]))
+        of_bias = of_bias.reshape((*x.shape[:-1], *weight.shape[:-1])).clone()
+    tangent = _sum(_tangent(x, weight, of_x, of_weight), of_bias)
+    return (tangent.to(ctx.options.get("out_dtype") or x.dtype),)
 
-    grad_x = grad_weight = grad_up_weight = None
-    if ctx.needs_input_grad[0]:
-        grad_x = torch.addmm(grad_gate @ gate_matrix, grad_up, up_matrix).reshape(x.shape)
-    if ctx.needs_input_grad[1]:
-        grad_rows = torch.cat((grad_gate, grad_up), dim=1) if up_weight is None else grad_gate
-        grad_weight = grad_rows.T @ rows
-    if up_weight is not None and ctx.needs_input_grad[2]:
-        grad_up_weight = grad_up.T @ rows
-    return grad_x, grad_weight, grad_up_weight
+
+def _gated_jvp(ctx: Any, x: Any, weight: Any, up_weight: Any, *tangents: Any) -> tuple[Tensor, ...]:
+    of_x, of_weight, of_up_weight, _ = tangents
+    activation = ACTIVATIONS[ctx.options["activation"]]
+    matrices = _gate_and_up_weights(ctx, weight, up_weight)
+    gate, up = (F.linear(x, matrix) for matrix in matrices)
+    halved = ctx.merged and of_weight is not None
+    of_matrices = of_weight.tensor_split(2) if halved else (of_weight, of_up_weight)
+    of_gate, of_up = (
+        torch.zeros_like(gate) if of_x is None and of is None else _tangent(x, matrix, of_x, of)
+        for matrix, of in zip(matrices, of_matrices, strict=True)
+    )
+    of_result = activation.backward(of_gate, gate) * up + activation.function(gate) * of_up
+    return (of_result, of_gate, of_up) if ctx.options.get("preactivations") else (of_result,)

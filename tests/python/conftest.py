@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -5,8 +7,17 @@ import torch
 @pytest.fixture
 def cuda():
     if not torch.cuda.is_available():
+        if os.environ.get("SOLGEMM_REQUIRE_GPU") == "1":
+            pytest.fail("needs a CUDA GPU, and SOLGEMM_REQUIRE_GPU=1 forbids a skip")
         pytest.skip("needs a CUDA GPU")
     return "cuda"
+
+
+@pytest.fixture
+def tuned_kernel(cuda):
+    """The name of this GPU's tuned kernel, or None, by PyTorch's word and not by the library's."""
+    kernels = {(9, 0): "hopper", (10, 0): "blackwell", (10, 3): "blackwell"}
+    return kernels.get(torch.cuda.get_device_capability())
 
 
 @pytest.fixture(params=["cpu", "cuda"])

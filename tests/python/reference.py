@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+
+import solgemm
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -19,10 +22,61 @@ def exact_linear(x, weight, bias=None):
     return result if bias is None else result + bias.double()
 
 
-def exact_swiglu(x, weight, up_weight=None):
-    merged = weight if up_weight is None else torch.cat((weight, up_weight))
-    gate, up = exact_linear(x, merged).tensor_split(2, dim=-1)
-    return F.silu(gate) * up
+def torch_gated(activation, x, weight, up_weight=None):
+    weights = weight.tensor_split(2) if up_weight is None else (weight, up_weight)
+    gate, up = (F.linear(x, matrix) for matrix in weights)
+    return activation(gate) * up
+
+
+def exact_gated(activation, *tensors):
+    return torch_gated(activation, *(tensor.double() for tensor in tensors))
+
+
+exact_swiglu = partial(exact_gated, F.silu)
+
+# Each gated function, and its activation.
+GATES = {
+    "swiglu": (solgemm.swiglu, F.silu),
+    "geglu": (solgemm.geglu, F.gelu),
+    "geglu tanh": (partial(solgemm.geglu, approximate="tanh"), partial(F.gelu, approximate="tanh")),
+}
+
+
+def torch_linear(x, weight, bias=None):
+    result = F.linear(x, weight)
+    return result if bias is None else result + bias
+
+
+# Each form of call: the function, the same from PyTorch's operations, and its arguments' shapes.
+CALLS = {
+    "linear": (solgemm.linear, torch_linear, [(2, 5, 64), (48, 64)]),
+    "bias": (solgemm.linear, torch_linear, [(5, 64), (48, 64), (48,)]),
+    "one bias": (solgemm.linear, torch_linear, [(64,), (48, 64), ()]),
+    "vector weight": (solgemm.linear, torch_linear, [(5, 64), (64,)]),
+    "fp32": (
+        partial(solgemm.linear, out_dtype=torch.float32),
+        torch_linear,
+        [(5, 64), (48, 64), (48,)],
+    ),
+} | {
+    f"{form} {name}": (function, partial(torch_gated, activation), shapes)
+    for name, (function, activation) in GATES.items()
+    for form, shapes in (
+        ("merged", [(2, 5, 64), (96, 64)]),
+        ("split", [(5, 64), (48, 64), (48, 64)]),
+    )
+}
+
+
+def leaves(shapes, **options):
+    return [(randn(*shape, **options) / 2).requires_grad_() for shape in shapes]
+
+
+def same_bits(left, right):
+    """Unlike torch.equal, tells the zeros apart and takes a NaN for itself."""
+    return (left.dtype, left.shape) == (right.dtype, right.shape) and torch.equal(
+        left.flatten().view(torch.uint8), right.flatten().view(torch.uint8)
+    )
 
 
 def assert_rounds_from(actual, exact):

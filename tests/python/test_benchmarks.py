@@ -1,22 +1,44 @@
 """That the benchmark scripts work. Nothing here judges speed."""
 
+import re
 import runpy
 
 import pytest
-from reference import ROOT, run_python
+import torch
+from reference import ROOT
 
 BENCHMARKS = ROOT / "benchmarks"
 
 
 @pytest.mark.parametrize(
-    ("script", "ratios"), [("decode", 4), ("projections", 2), ("host_cost", 8)]
+    ("command", "ratios"),
+    [
+        ("decode --batch 3", 4),
+        ("projections --batch 3", 4),
+        ("host_cost --batch 3", 10),
+        ("fp32_output --batch 3", 1),
+        ("packing", 1),
+        ("training --batch 8 --form eager", 3),
+    ],
 )
-def test_toy_run(script, ratios):
+def test_toy_run(command, ratios, monkeypatch, capsys):
+    script, *flags = command.split()
     if script == "projections":
         pytest.importorskip("triton")
-    result = run_python(BENCHMARKS / f"{script}.py", "--toy", "--batch", 3, "--rounds", 1)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.count(" to ") == ratios
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    monkeypatch.setattr("sys.argv", [script, "--toy", "--rounds", "1", *flags])
+    runpy.run_path(str(BENCHMARKS / f"{script}.py"), run_name="__main__")
+    assert len(re.findall(r"\(\S+ to \S+\)", capsys.readouterr().out)) == ratios
+
+
+def test_the_random_weights_have_their_share_of_exceptions():
+    weight = torch.randn(2048, 2048).bfloat16()
+    runpy.run_path(str(BENCHMARKS / "weights.py"))["add_exceptions"](weight)
+    exponent_pairs = (weight.view(torch.int16) >> 8).long() & 127
+    counts = torch.zeros(2048, 128).scatter_add_(1, exponent_pairs, torch.ones(2048, 2048))
+    outside = 2048 - counts.unfold(1, 8, 1).sum(-1).amax(-1)
+    assert outside.sum() / weight.numel() == pytest.approx(0.0003, rel=0.1)
+    assert outside.max() > 100
 
 
 def test_a_matmul_spans_its_memset_and_kernel_but_not_the_flush():

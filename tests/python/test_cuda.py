@@ -1,10 +1,12 @@
 """Streams, graphs, threads and devices."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
 from reference import assert_rounds_from, exact_linear, randn
+from torch.profiler import ProfilerActivity, profile
 
 import solgemm
 
@@ -30,7 +32,7 @@ def test_runs_on_the_current_stream(x, weight):
     assert torch.equal(result, expected)
 
 
-@pytest.mark.parametrize("function", [solgemm.linear, solgemm.swiglu])
+@pytest.mark.parametrize("function", [solgemm.linear, solgemm.swiglu, solgemm.geglu])
 def test_a_graph_replays_with_new_values(x, weight, function):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -85,11 +87,52 @@ def test_a_call_allocates_only_its_result(x, weight):
     assert torch.cuda.max_memory_allocated() - before < result.nbytes + 512
 
 
-def test_patch_takes_a_layer_only_if_a_tuned_kernel_serves_it(cuda):
+@pytest.mark.parametrize(
+    "function",
+    [
+        solgemm.linear,
+        partial(solgemm.linear, out_dtype=torch.float32),
+        solgemm.swiglu,
+        solgemm.geglu,
+    ],
+    ids=["linear", "fp32", "swiglu", "geglu"],
+)
+@pytest.mark.parametrize("form", ["inference", "misaligned x", "training", "packed"])
+def test_a_call_runs_the_tuned_kernel(x, weight, tuned_kernel, function, form):
+    x, weight, expected = x.bfloat16(), weight.bfloat16(), tuned_kernel
+    if form == "misaligned x":
+        x = torch.cat((x, x), dim=1)[:, 1:257]
+    elif form == "packed":
+        weight, expected = solgemm.pack(weight), "hopper" if tuned_kernel == "hopper" else None
+    x.requires_grad_(form == "training")
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        function(x, weight)
+        torch.cuda.synchronize()
+    events = [event for event in profiler.events() if event.device_type.name == "CUDA"]
+    (kernel,) = (event.name for event in events if "solgemm" in event.name)
+    assert (expected or "portable") in kernel
+    assert solgemm.supports(weight) == (expected is not None)
+
+
+def test_supports_no_weight_that_the_tuned_kernel_cannot_read(weight):
+    for other in (weight[:, 1:9], weight.T, weight.float(), weight[None], weight.to_sparse()):
+        assert solgemm.supports(other) is False
+
+
+def test_autocast_casts_a_parameter_once_in_a_region(x, weight):
+    parameter = weight.float().requires_grad_()
+    with torch.autocast("cuda", torch.float16), torch.no_grad():
+        assert torch.equal(solgemm.linear(x, parameter), solgemm.linear(x, weight))
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        solgemm.linear(x, parameter)
+        assert torch.cuda.max_memory_allocated() - before < weight.nbytes
+
+
+def test_patch_takes_a_layer_only_if_a_tuned_kernel_serves_it(cuda, tuned_kernel):
     layers = torch.nn.ModuleDict(
         {"aligned": torch.nn.Linear(256, 512), "odd": torch.nn.Linear(255, 512)}
     ).to(cuda, torch.float16)
-    tuned = torch.ops.solgemm._kernel_name(layers["aligned"].weight) != "portable"
     patch = solgemm.patch(layers)
-    assert patch.changed == ({"aligned": "linear"} if tuned else {})
+    assert patch.changed == ({"aligned": "linear"} if tuned_kernel else {})
     assert "portable" in patch.left["odd"]

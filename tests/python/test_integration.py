@@ -1,72 +1,57 @@
-"""The operators under autograd, autocast, torch.compile and PyTorch's own checks."""
+"""The operators under autocast, torch.compile, export and PyTorch's own checks."""
 
 import pytest
 import torch
-from reference import exact_linear, exact_swiglu, randn, relative_error
+from reference import CALLS, leaves, randn
+from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
+from torch.utils.flop_counter import FlopCounterMode
 
 import solgemm
 
 K, N = 64, 48
-CALLS = {
-    "linear": (solgemm.linear, exact_linear, [(2, 5, K), (N, K)]),
-    "bias": (solgemm.linear, exact_linear, [(5, K), (N, K), (N,)]),
-    "one bias": (solgemm.linear, exact_linear, [(K,), (N, K), ()]),
-    "vector weight": (solgemm.linear, exact_linear, [(5, K), (K,)]),
-    "merged swiglu": (solgemm.swiglu, exact_swiglu, [(2, 5, K), (2 * N, K)]),
-    "split swiglu": (solgemm.swiglu, exact_swiglu, [(5, K), (N, K), (N, K)]),
-}
+OPERATORS = torch.ops.solgemm
 
 
-def leaves(shapes, **options):
-    return [(randn(*shape, **options) / 2).requires_grad_() for shape in shapes]
-
-
-@pytest.mark.parametrize("call", CALLS)
-def test_opcheck(device, call):
-    function, _, shapes = CALLS[call]
-    tensors, name = leaves(shapes, device=device), function.__name__
-    results = torch.library.opcheck(getattr(torch.ops.solgemm, name).default, tensors)
-    for bare in (f"_{name}_inference", f"_{name}_constant"):
-        operator = getattr(torch.ops.solgemm, bare).default
-        results |= torch.library.opcheck(operator, [tensor.detach() for tensor in tensors])
+@pytest.mark.parametrize(
+    ("name", "shapes", "options"),
+    [
+        ("linear", [(2, 5, K), (N, K), (N,)], {}),
+        ("linear", [(5, K), (K,)], {"out_dtype": torch.float32}),
+        ("swiglu", [(2, 5, K), (2 * N, K)], {"constant_weights": True}),
+        ("geglu", [(5, K), (N, K), (N, K)], {"approximate": "tanh"}),
+    ],
+)
+def test_opcheck(device, name, shapes, options):
+    operator = getattr(OPERATORS, name).default
+    results = torch.library.opcheck(operator, leaves(shapes, device=device), options)
     assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", ["{}", "_{}_inference", "_{}_constant"])
+@pytest.mark.parametrize("call", ["bias", "split swiglu"])
+def test_the_released_operator_names(device, name, call):
+    function, _, shapes = CALLS[call]
+    operator = getattr(OPERATORS, name.format(function.__name__)).default
+    tensors = [randn(*shape, device=device) for shape in shapes]
+    compiled = torch.compile(lambda *args: operator(*args), fullgraph=True, backend="aot_eager")
+    for form in (operator, compiled):
+        assert torch.equal(form(*tensors), function(*tensors))
+        assert torch.equal(form(*tensors[:2]), function(*tensors[:2]))
+    with torch.autocast(device, torch.float16):
+        assert torch.equal(operator(*(tensor.float() for tensor in tensors)), function(*tensors))
 
 
 def test_opcheck_of_out(device):
     tensors = [randn(*shape, device=device) for shape in ((5, K), (N, K), (N,), (5, N))]
-    results = torch.library.opcheck(torch.ops.solgemm._linear_out.default, tensors)
+    results = torch.library.opcheck(OPERATORS._linear_out.default, tensors)
     assert set(results.values()) == {"SUCCESS"}
+    OPERATORS._linear_out(*tensors)
+    assert torch.equal(tensors[-1], solgemm.linear(*tensors[:-1]))
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_each_argument_gets_its_gradient(device, dtype, call):
-    function, exact, shapes = CALLS[call]
-    tensors = leaves(shapes, device=device, dtype=dtype)
-    grad = torch.rand_like(exact(*tensors)).to(dtype)
-    for leaf in tensors:
-        arguments = [tensor if tensor is leaf else tensor.detach() for tensor in tensors]
-        (actual,) = torch.autograd.grad(function(*arguments), leaf, grad)
-        (expected,) = torch.autograd.grad(exact(*arguments), leaf, grad.double())
-        assert relative_error(actual, expected) < 2 * torch.finfo(dtype).eps
-
-
-@pytest.mark.parametrize("function", [solgemm.linear, solgemm.swiglu])
-def test_an_empty_batch_gives_zero_gradients(device, function):
-    x, weight = leaves([(0, 3, K), (N, K)], device=device)
-    function(x, weight).sum().backward()
-    assert x.grad.shape == x.shape
-    assert torch.equal(weight.grad, torch.zeros_like(weight))
-
-
-def test_vmap_keeps_gradients():
-    x, weight = leaves([(3, K)])[0], randn(N, K)
-    mapped = torch.vmap(lambda row: solgemm.linear(row, weight))(x)
-    assert torch.equal(mapped, solgemm.linear(x, weight))
-    assert mapped.requires_grad
-
-
-@pytest.mark.parametrize("call", ["bias", "split swiglu"])
+@pytest.mark.parametrize("call", ["bias", "split swiglu", "merged geglu"])
 @pytest.mark.parametrize("compiled", [False, True])
 def test_autocast_follows_the_region(device, dtype, call, compiled):
     function, _, shapes = CALLS[call]
@@ -107,3 +92,104 @@ def test_out_compiles(device):
     x, weight, out = (randn(*shape, device=device) for shape in ((5, K), (N, K), (5, N)))
     torch.compile(solgemm.linear, fullgraph=True, backend="aot_eager")(x, weight, out=out)
     assert torch.equal(out, solgemm.linear(x, weight))
+
+
+def promises_in_compiled_graph(function, *tensors):
+    promises = []
+
+    def record(graph, _):
+        nodes = graph.graph.find_nodes(op="call_function", target=OPERATORS._product.default)
+        promises.extend(node.kwargs.get("constant_weights", False) for node in nodes)
+        return graph
+
+    torch.compile(function, fullgraph=True, backend=aot_autograd(fw_compiler=record))(*tensors)
+    return promises
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("prepare", "kept"),
+    [
+        (lambda weight: weight, True),
+        (lambda weight: weight.chunk(2)[1][:8], True),
+        (lambda weight: weight.float().bfloat16(), False),
+        (lambda weight: (weight * 2)[:8], False),
+        (lambda weight: weight.mul_(2), False),
+    ],
+    ids=["input", "view", "cast", "view of a result", "updated"],
+)
+def test_compiling_keeps_constant_weights_unless_the_graph_writes_them(mode, prepare, kept):
+    def function(x, weight):
+        weight = prepare(weight)
+        return [f(x, weight, constant_weights=True) for f in (solgemm.linear, solgemm.geglu)]
+
+    x, weight = randn(5, K, dtype=torch.bfloat16), randn(N, K, dtype=torch.bfloat16)
+    with mode():
+        assert promises_in_compiled_graph(function, x, weight) == [kept, kept]
+
+
+def test_compiling_keeps_constant_weights_for_packed_ones_but_not_in_training():
+    def function(x, weight):
+        return solgemm.swiglu(x, weight, constant_weights=True)
+
+    x, weight = randn(5, K, dtype=torch.bfloat16), randn(N, K, dtype=torch.bfloat16)
+    assert promises_in_compiled_graph(function, x, solgemm.pack(weight)) == [True]
+    assert promises_in_compiled_graph(function, x, weight.requires_grad_()) == [False]
+
+
+class Calls(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors):
+        return self.function(*tensors)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("call", ["fp32", "split swiglu", "merged geglu"])
+def test_an_exported_program_calls_the_operator(call, strict):
+    function, _, shapes = CALLS[call]
+    tensors = tuple(randn(*shape) for shape in shapes)
+    program = torch.export.export(Calls(function), tensors, strict=strict)
+    (node,) = (node for node in program.graph.nodes if node.op == "call_function")
+    assert node.target.namespace == "solgemm"
+    assert torch.equal(program.module()(*tensors), function(*tensors))
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_fake_and_meta_tensors_get_the_results_form(call):
+    function, _, shapes = CALLS[call]
+    tensors = [randn(*shape) for shape in shapes]
+    real = function(*tensors)
+    with FakeTensorMode() as mode:
+        fake = function(*map(mode.from_tensor, tensors))
+    for result in (fake, function(*(tensor.to("meta") for tensor in tensors))):
+        assert (result.shape, result.stride(), result.dtype) == (
+            real.shape,
+            real.stride(),
+            real.dtype,
+        )
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_the_flop_counter_counts_what_pytorch_would_do(call):
+    function, _, shapes = CALLS[call]
+    tensors = leaves(shapes)
+    x, *weights = tensors if "glu" in call else tensors[:2]
+    forward = 2 * x.numel() // K * sum(weight.numel() for weight in weights)
+    with FlopCounterMode(display=False) as counter:
+        with torch.no_grad():
+            function(*tensors)
+        assert counter.get_total_flops() == forward
+        function(*tensors).sum().backward()
+    assert counter.get_total_flops() == 4 * forward
+
+
+def test_the_flop_counter_counts_out_and_packed_weights():
+    x, weight, out = (randn(*shape, dtype=torch.bfloat16) for shape in ((5, K), (N, K), (5, N)))
+    packed = solgemm.pack(weight)
+    with FlopCounterMode(display=False) as counter:
+        solgemm.linear(x, weight, out=out)
+        solgemm.linear(x, packed)
+    assert counter.get_total_flops() == 2 * (2 * 5 * N * K)

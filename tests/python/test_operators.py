@@ -1,8 +1,10 @@
-"""Values, shapes, strides and errors of linear and swiglu."""
+"""Values, shapes, strides and errors of the functions."""
+
+from functools import partial
 
 import pytest
 import torch
-from reference import assert_rounds_from, exact_linear, exact_swiglu, randn
+from reference import GATES, assert_rounds_from, exact_gated, exact_linear, exact_swiglu, randn
 
 import solgemm
 
@@ -37,6 +39,27 @@ def test_any_shape(device, dtype, leading, n, k):
     assert torch.equal(solgemm.swiglu(x, torch.cat((weight, up))), solgemm.swiglu(x, weight, up))
 
 
+@pytest.mark.parametrize("gate", GATES)
+def test_each_gate(device, dtype, gate):
+    function, activation = GATES[gate]
+    x, weight, up = (randn(rows, K, device=device, dtype=dtype) for rows in (37, N, N))
+    weight /= 8  # gates near zero, where the activations differ
+    assert_rounds_from(function(x, weight, up), exact_gated(activation, x, weight, up))
+    assert torch.equal(function(x, torch.cat((weight, up))), function(x, weight, up))
+
+
+@pytest.mark.parametrize("leading", [(), (2, 19), (0,)])
+@pytest.mark.parametrize("weight_shape", [(N, K), (33, 17), (K,)])
+def test_fp32_output_is_the_result_before_rounding(device, dtype, leading, weight_shape):
+    shapes = ((*leading, weight_shape[-1]), weight_shape, weight_shape[:-1])
+    tensors = [randn(*shape, device=device, dtype=dtype) for shape in shapes]
+    result = solgemm.linear(*tensors, out_dtype=torch.float32)
+    torch.testing.assert_close(result, exact_linear(*tensors).float(), rtol=0, atol=1e-4)
+    assert torch.equal(result.to(dtype), solgemm.linear(*tensors, out_dtype=dtype))
+    out = result.new_empty(*result.shape, 2)[..., 0]
+    assert torch.equal(solgemm.linear(*tensors, out=out, out_dtype=torch.float32), result)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_the_layout_of_x_does_not_change_a_bit(device, layout):
     x, weight = LAYOUTS[layout](randn(6, 10, 2 * K, device=device)), randn(N, K, device=device)
@@ -46,7 +69,16 @@ def test_the_layout_of_x_does_not_change_a_bit(device, layout):
     assert torch.equal(solgemm.swiglu(x, weight), solgemm.swiglu(plain, weight))
 
 
-@pytest.mark.parametrize("function", [solgemm.linear, solgemm.swiglu])
+@pytest.mark.parametrize(
+    "function",
+    [
+        solgemm.linear,
+        partial(solgemm.linear, out_dtype=torch.float32),
+        solgemm.swiglu,
+        solgemm.geglu,
+    ],
+    ids=["linear", "fp32", "swiglu", "geglu"],
+)
 @pytest.mark.parametrize(("offset", "k"), [(0, 1024), (0, 1001), (1, 1001)])
 def test_a_row_has_the_same_bits_in_any_batch(device, dtype, function, offset, k):
     weight = randn(128, 1024, device=device, dtype=dtype)[:, offset : offset + k]
@@ -115,6 +147,8 @@ def test_autograd_notices_that_out_was_overwritten():
         ("bias", randn(N).requires_grad_(), "out is given, but an argument requires a gradient"),
         ("out", randn(N, 3), r"out has shape \[72, 3\]; expected \[3, 72\]"),
         ("out", randn(3, N).float(), "out has dtype float32; expected float16"),
+        ("out_dtype", torch.float32, "out has dtype float16; expected float32, as out_dtype"),
+        ("out_dtype", torch.bfloat16, "out_dtype is torch.bfloat16; expected torch.float32 or"),
         ("out", randn(N).expand(3, N), r"out has strides \[0, 1\]"),
     ],
 )
@@ -124,6 +158,9 @@ def test_linear_names_the_bad_argument_and_writes_nothing(argument, value, messa
     with pytest.raises(RuntimeError, match=message):
         solgemm.linear(**arguments)
     assert torch.equal(arguments["out"], before)
+    if not message.startswith("out "):
+        with pytest.raises(RuntimeError, match=message):
+            solgemm.linear(**arguments | {"out": None})
 
 
 def test_out_may_not_overlap_an_input():
@@ -145,3 +182,26 @@ def test_out_may_not_overlap_an_input():
 def test_swiglu_names_the_bad_argument(weight, up_weight, message):
     with pytest.raises(RuntimeError, match=message):
         solgemm.swiglu(randn(3, K), weight, up_weight)
+
+
+def test_geglu_names_a_bad_approximation():
+    with pytest.raises(RuntimeError, match="approximate is 'erf'; expected 'none' or 'tanh'"):
+        solgemm.geglu(randn(3, K), randn(N, K), approximate="erf")
+
+
+@pytest.mark.parametrize(
+    "weight", [randn(N, K), randn(N, K, device="meta"), randn(N, K).to_sparse(), torch.ones(())]
+)
+def test_no_tuned_kernel_serves_a_weight_off_the_gpu(weight):
+    assert solgemm.supports(weight) is False
+
+
+def test_running_out_of_memory_is_pytorchs_own_error(device, capfd):
+    # With K = 0 the inputs take no memory, and the result takes 512 TiB.
+    x = torch.empty(2**24, 0, device=device, dtype=torch.float16)
+    with pytest.raises(RuntimeError) as expected:
+        x @ x.T
+    for function in (solgemm.linear, solgemm.swiglu, torch.ops.solgemm.linear):
+        with pytest.raises(expected.type, match=r"(?i)tried to allocate"):
+            function(x, x)
+    assert capfd.readouterr() == ("", "")

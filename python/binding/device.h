@@ -1,0 +1,61 @@
+// Where a call of the library runs, and how its failure reaches PyTorch.
+#pragma once
+
+#include <dlfcn.h>
+#include <torch/csrc/stable/accelerator.h>
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "operand.h"
+#include "solgemm/solgemm.h"
+
+namespace solgemm::binding {
+
+// Makes an operand's device the current one while it lives.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(const Operand& operand) {
+    if (!operand.on_cuda()) return;
+    guard_.emplace(operand.device_index());
+    stream_ = current_stream(operand.device_index());
+  }
+
+  [[nodiscard]] solgemm_backend backend() const { return guard_ ? SOLGEMM_CUDA : SOLGEMM_CPU; }
+  [[nodiscard]] void* stream() const { return stream_; }
+
+ private:
+  // Looked up at run time, so that the binding also loads into a PyTorch that has no CUDA.
+  static void* current_stream(int32_t device_index) {
+    using Getter = AOTITorchError (*)(int32_t, void**);
+    static const auto getter = reinterpret_cast<Getter>(dlsym(
+        dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD), "aoti_torch_get_current_cuda_stream"));
+    void* stream = nullptr;
+    if (getter == nullptr || getter(device_index, &stream) != TORCH_SUCCESS) {
+      throw std::runtime_error(
+          "solgemm: this PyTorch has no CUDA stream to give; install a build for NVIDIA GPUs");
+    }
+    return stream;
+  }
+
+  std::optional<torch::stable::accelerator::DeviceGuard> guard_;
+  void* stream_ = nullptr;
+};
+
+// `names` translates the C API's names of the arguments.
+inline void check(solgemm_status status, const char* names = "") {
+  if (status == SOLGEMM_OK) return;
+  std::string message = std::string("solgemm: ") + solgemm_last_error();
+  if (status == SOLGEMM_INVALID_ARGUMENT) {
+    message += names;
+  } else if (status == SOLGEMM_UNSUPPORTED || status == SOLGEMM_NO_DEVICE) {
+    message +=
+        ". CUDA tensors need solgemm built where nvcc 13 is on PATH, a driver for CUDA 13 and a "
+        "GPU of compute capability 8.0 or later; otherwise use torch.nn.functional.linear";
+  }
+  throw std::runtime_error(message);
+}
+
+}  // namespace solgemm::binding

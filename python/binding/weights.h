@@ -1,0 +1,39 @@
+// Weight arguments as the library must see them: dense rows, or a buffer of packed ones.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "operand.h"
+#include "solgemm/solgemm.h"
+
+namespace solgemm::binding {
+
+inline int64_t weight_stride(const Operand& weight) {
+  const std::optional<int64_t> stride = weight.row_stride();
+  if (!stride) {
+    weight.refuse("has strides " + to_text(weight.strides()),
+                  "contiguous rows. Weights are never copied: call .contiguous() on it once");
+  }
+  return *stride;
+}
+
+inline solgemm_dtype weight_dtype(const Operand& weight) {
+  weight.require_16_bits();
+  return weight.dtype() == aoti_torch_dtype_bfloat16() ? SOLGEMM_BF16 : SOLGEMM_F16;
+}
+
+// A graph outlives a repacking, so no caller knows the number of exceptions. The buffer does.
+inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
+  buffer.require_dtype(aoti_torch_dtype_uint8(), "a buffer of packed weights");
+  if (buffer.sizes().size() != 1 || !buffer.row_stride()) buffer.refuse_shape("contiguous bytes");
+  solgemm_packed packed{};
+  packed.data = const_cast<void*>(buffer.data());
+  packed.bytes = static_cast<size_t>(buffer.columns());
+  packed.rows = shape[0];
+  packed.columns = shape[1];
+  packed.backend = buffer.on_cuda() ? SOLGEMM_CUDA : SOLGEMM_CPU;
+  return packed;
+}
+
+}  // namespace solgemm::binding

@@ -1,0 +1,175 @@
+"""Runs the library on plain tensors. Whatever a call needs is allocated here, by PyTorch."""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+from torch.cuda import is_current_stream_capturing
+
+from solgemm._activations import ACTIVATIONS
+from solgemm._native import operators
+
+# The options of a product are one number, as in the binding.
+CONSTANT_WEIGHTS = 1
+FLOAT32 = 2
+GATES = {name: 4 * activation.epilogue for name, activation in ACTIVATIONS.items()}
+_GATED = 4  # or more
+
+_ALIGNED_ELEMENTS = 8
+_IN_GRAPH = "_solgemm_in_graph"  # marks a storage, as an attribute
+# An eager call's cost is the host's, so this skips even the operator object's Python frame.
+_gemm = operators._gemm.default._op
+
+
+def product(
+    x: Tensor,
+    weight: Tensor,
+    third: Tensor | None,
+    options: int,
+    packed_shape: Sequence[int] = (),
+    out: Tensor | None = None,
+    preactivations: Sequence[Tensor] = (),
+) -> Tensor:
+    """`third` is the bias, or the up weight if the options have a gate.
+
+    With a `packed_shape`, the weights are buffers that hold packed matrices of that shape.
+    """
+    if out is None:
+        shape = result_shape(x, packed_shape or weight.shape, options >= _GATED and third is None)
+        if options & FLOAT32:
+            out = x.new_empty(shape, dtype=torch.float32)
+        else:
+            out = x.new_empty(*shape) if shape else x.new_empty(())  # a list is parsed more slowly
+    if packed_shape and weight.is_cuda and is_current_stream_capturing():
+        _note_capture(weight, third if options >= _GATED else None)
+    rest = (*(packed_shape or (-1, -1)), *preactivations) if preactivations else packed_shape
+    if _gemm(x, weight, out, third, options, *rest):
+        return out
+    if options < _GATED and third is not None:
+        third = third.expand((packed_shape or weight.shape)[:-1] or 1).contiguous()
+    target = out if out.is_contiguous() else out.new_empty(out.shape)
+    _gemm(_aligned_copy(x), weight, target, third, options, *rest)
+    return out if target is out else out.copy_(target)
+
+
+def product_operator(
+    x: Tensor,
+    weight: Tensor,
+    up_weight: Tensor | None,
+    bias: Tensor | None,
+    activation: str | None = None,
+    out_dtype: torch.dtype | None = None,
+    constant_weights: bool = False,
+    packed_shape: Sequence[int] = (),
+    preactivations: bool = False,
+    out: Tensor | None = None,
+) -> list[Tensor]:
+    """The same with the operator's arguments. Returns the result, then gate and up if asked."""
+    if x is None or weight is None:
+        raise RuntimeError(f"solgemm: {'x' if x is None else 'weight'} is None; expected a tensor")
+    options = output_option(out_dtype, x) | (CONSTANT_WEIGHTS if constant_weights else 0)
+    if activation is None:
+        return [product(x, weight, bias, options, packed_shape, out)]
+    kept = []
+    if preactivations:
+        shape = result_shape(x, packed_shape or weight.shape, up_weight is None)
+        kept = [x.new_empty(shape), x.new_empty(shape)]
+    options |= GATES[activation]
+    return [product(x, weight, up_weight, options, packed_shape, out, kept), *kept]
+
+
+def result_shape(x: Tensor, weight_shape: Sequence[int], halved: bool) -> list[int]:
+    """Never fails, so that the library can say what is wrong with a shape."""
+    shape = [*x.shape]
+    if len(weight_shape) != 2 or not shape:
+        return shape[:-1]
+    shape[-1] = weight_shape[0] // 2 if halved else weight_shape[0]
+    return shape
+
+
+def output_option(out_dtype: torch.dtype | None, x: Tensor) -> int:
+    if out_dtype not in (None, torch.float32, x.dtype):
+        raise RuntimeError(f"solgemm: out_dtype is {out_dtype}; expected torch.float32 or x's type")
+    return FLOAT32 if out_dtype is torch.float32 else 0
+
+
+def _aligned_copy(x: Tensor) -> Tensor:
+    *leading, columns = x.shape
+    return x.new_empty((*leading, _round_up(columns, _ALIGNED_ELEMENTS)))[..., :columns].copy_(x)
+
+
+def pack(weight: Tensor) -> Tensor:
+    """Returns a new buffer."""
+    weight = _for_packing(weight)
+    buffer = _new_buffer(weight, operators._packed_size(weight))
+    operators._pack_into(weight, buffer)
+    return buffer
+
+
+def repack(weight: Tensor, buffer: Tensor) -> None:
+    """Writes the weight into the buffer, which grows if it must and may, or changes nothing."""
+    weight = _for_packing(weight)
+    needed = operators._packed_size(weight)
+    if needed <= buffer.nbytes:
+        operators._pack_into(weight, buffer)
+        return
+    if hasattr(buffer.untyped_storage(), _IN_GRAPH):
+        _refuse_update(needed, buffer, "a CUDA graph")
+    with torch.inference_mode(buffer.is_inference()):
+        larger = _new_buffer(weight, needed)
+        operators._pack_into(weight, larger)
+        buffer.set_(larger)  # type: ignore[call-overload]
+
+
+def packed_like(weight: Tensor, buffer: Tensor) -> Tensor:
+    """Returns a new buffer of the given one's size."""
+    weight = _for_packing(weight)
+    if (needed := operators._packed_size(weight)) > buffer.nbytes:
+        _refuse_update(needed, buffer, "a compiled graph")
+    result = torch.empty_like(buffer)
+    operators._pack_into(weight, result)
+    return result
+
+
+def _refuse_update(needed: int, buffer: Tensor, holder: str) -> NoReturn:
+    raise RuntimeError(
+        f"solgemm: the new values pack into {needed} bytes, but {holder} holds this packed "
+        f"weight's buffer of {buffer.nbytes}. It keeps its old values: pack the new ones with "
+        "solgemm.pack, and make the graph again"
+    )
+
+
+def unpack(buffer: Tensor, shape: Sequence[int]) -> Tensor:
+    if buffer.is_cuda and is_current_stream_capturing():
+        _note_capture(buffer)
+    weight = buffer.new_empty(shape, dtype=torch.bfloat16)
+    operators._unpack_into(buffer, weight)
+    return weight
+
+
+def _for_packing(weight: Tensor) -> Tensor:
+    if weight.is_cuda and is_current_stream_capturing():
+        raise RuntimeError("solgemm: packing waits for the GPU, so a CUDA graph cannot capture it")
+    return weight if weight.dim() == 2 and _has_contiguous_rows(weight) else weight.contiguous()
+
+
+def _has_contiguous_rows(matrix: Tensor) -> bool:
+    return matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]
+
+
+def _new_buffer(weight: Tensor, needed: int) -> Tensor:
+    # An update may bring 0.05% more exceptions, of 4 bytes each. Sizes go in steps of 1/16 bit a
+    # weight, so that layers of one shape have buffers of one size, and share their compiled code.
+    spare, step = weight.numel() // 512, max(weight.numel() // 128, 1)
+    return weight.new_empty(_round_up(needed + spare, step), dtype=torch.uint8)
+
+
+def _note_capture(*buffers: Tensor | None) -> None:
+    for buffer in buffers:
+        if buffer is not None:
+            setattr(buffer.untyped_storage(), _IN_GRAPH, True)
+
+
+def _round_up(count: int, step: int) -> int:
+    return -(-count // step) * step

@@ -1,0 +1,217 @@
+"""The operators that PyTorch sees.
+
+`linear`, `swiglu` and `geglu` have the functions' arguments, and stand in exported programs. Each
+is one call of `_product`, which alone has the rules for devices, fakes, gradients and batching.
+"""
+
+# ruff: noqa: ANN401  (PyTorch's hooks are untyped)
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import getitem
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._ops import OpOverload
+from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_slot
+from torch.utils.flop_counter import register_flop_formula
+
+from solgemm import _gradients, _launch
+from solgemm._activations import gelu_name
+from solgemm._native import operators
+
+_LINEAR = "Tensor x, Tensor weight, Tensor? bias=None"
+_GATED = "Tensor x, Tensor weight, Tensor? up_weight=None"
+_AUTOCAST_KEYS = {"cpu": torch.DispatchKey.AutocastCPU, "cuda": torch.DispatchKey.AutocastCUDA}
+
+_library = torch.library.Library("solgemm", "FRAGMENT")
+
+
+def _define(schema: str, kernel: Callable[..., object], fake: Callable[..., object]) -> None:
+    name = _library.define(schema)
+    _library.impl(name, kernel, "CPU")
+    _library.impl(name, kernel, "CUDA")
+    torch.library.register_fake(f"solgemm::{name}", fake, lib=_library)
+
+
+def _define_composite(schema: str, function: Callable[..., Tensor]) -> str:
+    name: str = _library.define(schema)
+    _library.impl(name, function, "CompositeImplicitAutograd")
+    _library.impl(name, function, "FuncTorchBatchedDecomposition")
+    return name
+
+
+def _define_public(schema: str, function: Callable[..., Tensor]) -> None:
+    name = _define_composite(schema, function)
+    operator = getattr(operators, name).default
+    for device_type, key in _AUTOCAST_KEYS.items():
+        _library.impl(name, partial(_autocast, operator, device_type), key.name)
+
+
+def _autocast(operator: OpOverload, device_type: str, *tensors: Any, **options: Any) -> Any:
+    dtype = torch.get_autocast_dtype(device_type)
+    cast = [_cast(tensor, dtype) for tensor in tensors]
+    if any(new is not old for new, old in zip(cast[1:], tensors[1:], strict=True)):
+        options.pop("constant_weights", None)  # the cast writes them just before they are read
+    with torch._C._ExcludeDispatchKeyGuard(torch.DispatchKeySet(_AUTOCAST_KEYS[device_type])):
+        return operator(*cast, **options)
+
+
+def _cast(tensor: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+    if tensor is None or not tensor.is_floating_point() or tensor.dtype in (dtype, torch.float64):
+        return tensor
+    if tensor.is_cuda and tensor.requires_grad and tensor.is_leaf:
+        # Autocast casts a parameter once for the whole region, and this returns a view of that.
+        tensor = torch.einsum("...", tensor)
+    return tensor.to(dtype)
+
+
+def _check_devices(weight: Tensor, **others: Tensor | None) -> None:
+    # One meta tensor sends the whole call to the fake, which must not pass for a result.
+    for name, tensor in others.items():
+        if tensor is not None and tensor.device != weight.device:
+            raise RuntimeError(
+                f"solgemm: {name} is on {tensor.device}; expected {weight.device}, as weight"
+            )
+
+
+def _fake_product(
+    x: Tensor, weight: Tensor, up_weight: Tensor | None, bias: Tensor | None, **options: Any
+) -> list[Tensor]:
+    _check_devices(weight, x=x, up_weight=up_weight, bias=bias)
+    halved = bool(options.get("activation")) and up_weight is None
+    shape = _launch.result_shape(x, options.get("packed_shape") or weight.shape, halved)
+    as_float32 = _launch.output_option(options.get("out_dtype"), x)
+    result = x.new_empty(shape, dtype=torch.float32 if as_float32 else None)
+    return [result, *(x.new_empty(shape) for _ in range(2 if options.get("preactivations") else 0))]
+
+
+def _fake_gemm(x: Tensor, weight: Tensor, out: Tensor, third: Tensor | None, *_: Any) -> bool:
+    _check_devices(weight, x=x, bias_or_up_weight=third, out=out)
+    return True
+
+
+def _batched_product(
+    info: Any, dims: Sequence[int | None], *tensors: Any, **options: Any
+) -> tuple[list[Tensor], list[int]]:
+    x, *others = (t if d is None else t.movedim(d, 0) for t, d in zip(tensors, dims, strict=True))
+    if all(dim is None for dim in dims[1:]):
+        results = operators._product(x, *others, **options)
+        return results, [0] * len(results)
+    options.pop("constant_weights", None)  # they may be copied here
+    calls = (
+        [t if d is None else t[index].contiguous() for t, d in zip((x, *others), dims, strict=True)]
+        for index in range(info.batch_size)
+    )
+    each = [operators._product(*call, **options) for call in calls]
+    return [torch.stack(results) for results in zip(*each, strict=True)], [0] * len(each[0])
+
+
+def _traced_product(
+    mode: ProxyTorchDispatchMode, operator: OpOverload, types: Any, tensors: Any, options: Any
+) -> Any:
+    """Keeps constant_weights only for weights that the graph is given, as it orders the rest."""
+    weights = [get_proxy_slot(w, mode.tracer, None) for w in tensors[1:3] if w is not None]
+    if not all(weight is None or _is_given(weight.proxy.node) for weight in weights):
+        options = options | {"constant_weights": False}
+    return mode.__torch_dispatch__(operator, types, tensors, options)
+
+
+def _is_given(node: Any) -> bool:
+    while isinstance(node, fx.Node) and (
+        node.target is getitem or getattr(node.target, "is_view", False)
+    ):
+        node = node.args[0]
+    return node.op in ("placeholder", "get_attr")
+
+
+def _flops(
+    x: Sequence[int], weight: Sequence[int], *shapes: Any, out_shape: Any, **options: Any
+) -> int:
+    return (4 if options.get("activation") else 2) * math.prod(out_shape[0]) * x[-1]
+
+
+def _linear_out(
+    x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, **options: Any
+) -> None:
+    _launch.product_operator(x, weight, None, bias, out=out, **options)
+
+
+def _fake_linear_out(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, **_: Any) -> None:
+    _check_devices(weight, x=x, bias=bias, out=out)
+
+
+def _linear_out_flops(x: Sequence[int], weight: Sequence[int], *_: Any, **__: Any) -> int:
+    return 2 * math.prod(x[:-1]) * math.prod(weight)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any) -> Any:
+    return operators._product(x, weight, None, bias, **options)[0]
+
+
+def _swiglu(x: Tensor, weight: Tensor, up_weight: Tensor | None = None, **options: Any) -> Any:
+    return operators._product(x, weight, up_weight, None, activation="silu", **options)[0]
+
+
+def _geglu(
+    x: Tensor,
+    weight: Tensor,
+    up_weight: Tensor | None = None,
+    approximate: str = "none",
+    **options: Any,
+) -> Any:
+    activation = gelu_name(approximate)
+    return operators._product(x, weight, up_weight, None, activation=activation, **options)[0]
+
+
+_define(
+    "_product(Tensor x, Tensor weight, Tensor? up_weight, Tensor? bias, *, str? activation=None, "
+    "ScalarType? out_dtype=None, bool constant_weights=False, int[] packed_shape=[], "
+    "bool preactivations=False) -> Tensor[]",
+    _launch.product_operator,
+    _fake_product,
+)
+_library.impl("_product", _gradients.autograd_kernel, "Autograd", with_keyset=True)
+torch.library.register_vmap("solgemm::_product", _batched_product, lib=_library)
+torch.library.register_torch_dispatch(
+    "solgemm::_product", ProxyTorchDispatchMode, _traced_product, lib=_library
+)
+register_flop_formula(operators._product)(_flops)
+
+_define(
+    "_linear_out(Tensor x, Tensor weight, Tensor? bias, Tensor(a!) out, *, "
+    "ScalarType? out_dtype=None) -> ()",
+    _linear_out,
+    _fake_linear_out,
+)
+register_flop_formula(operators._linear_out)(_linear_out_flops)
+
+# `after` is not read. It stops a compiler from moving the call earlier, and keeping its result.
+_define(
+    "_unpack(Tensor buffer, int[] shape, Tensor? after) -> Tensor",
+    lambda buffer, shape, after: _launch.unpack(buffer, shape),
+    lambda buffer, shape, after: buffer.new_empty(shape, dtype=torch.bfloat16),
+)
+_define(
+    "_packed_like(Tensor weight, Tensor buffer) -> Tensor",
+    _launch.packed_like,
+    lambda weight, buffer: torch.empty_like(buffer),
+)
+
+_library.impl("_gemm", _fake_gemm, "Meta")
+_library.impl("_gemm", torch.library.fallthrough_kernel, "Autograd")
+
+_CONSTANT = "bool constant_weights=False"
+_define_public(f"linear({_LINEAR}, *, ScalarType? out_dtype=None, {_CONSTANT}) -> Tensor", _linear)
+_define_public(f"swiglu({_GATED}, *, {_CONSTANT}) -> Tensor", _swiglu)
+_define_public(f"geglu({_GATED}, *, str approximate='none', {_CONSTANT}) -> Tensor", _geglu)
+
+# Names of release 0.1.0, which spelt options in them.
+for _name, _arguments in (("linear", _LINEAR), ("swiglu", _GATED)):
+    for _suffix in ("inference", "constant"):
+        _define_composite(
+            f"_{_name}_{_suffix}({_arguments}) -> Tensor",
+            partial(getattr(operators, _name).default, constant_weights=_suffix == "constant"),
+        )
