@@ -1,129 +1,256 @@
-"""The classes that patch gives to modules.
+"""What a patched module does when it is called.
 
-Each is a subclass that replaces forward alone. A model can be cast, hooked, quantised or wrapped
-after it was patched, so every call checks that the library still applies, and otherwise runs the
-original forward.
+A model can be cast, hooked, quantised or wrapped after it was patched. So every call checks that
+the library still computes what the module's own code would, and otherwise runs that code.
 """
 
-from typing import Any, ClassVar
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, ClassVar, NamedTuple
 
 import torch
+import torch.nn.functional as F  # noqa: F401 (see _subclass)
 from torch import Tensor, nn
+from torch._subclasses.fake_tensor import FakeTensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.modules import module as module_globals
+from torch.overrides import _get_current_function_mode_stack
 
-from solgemm._mlp import Mlp
-from solgemm._ops import linear, swiglu
+from solgemm import _formula, _mlp, _packing
+from solgemm._formula import UnprovenError, follow
+from solgemm._ops import linear
+from solgemm._packed import PackedWeight
+from solgemm.integrations import accelerate, transformers
 
-CONSTANT_WEIGHTS = "_solgemm_constant_weights"  # marks a module, as an attribute
-_PLAIN_TENSORS = (nn.Parameter, Tensor)
-_DTYPES = (torch.float16, torch.bfloat16)
-_fused_classes: dict[tuple[type, Mlp, type], type[nn.Module]] = {}
+# Attributes of a patched module. Without a proof it runs its own code.
+PROOF = "_solgemm_proof"
+CONSTANT_WEIGHTS = "_solgemm_constant_weights"
+
+# Tracers, such as torch.export, stand the last two in for plain tensors.
+_PLAIN_TENSORS = (nn.Parameter, Tensor, FakeTensor, FunctionalTensor)
+_DTYPES = (torch.bfloat16, torch.float16)
+_WEIGHT_DTYPES = (*_DTYPES, torch.float32)
+_PLAIN_FORWARD = ("torch.nn.modules.linear", "Linear.forward")
+_patched_classes: dict[type[nn.Module], type[nn.Module]] = {}
 
 
-def weight_obstacle(weight: Tensor) -> str | None:
+class LinearLayer(NamedTuple):
+    """The proof that a layer computes `x @ weight.T + bias` while its class has this forward."""
+
+    own_class: type[nn.Module]
+    forward: Callable[..., Any]
+    adds_bias_apart: bool  # after rounding, and so with type promotion
+
+
+def prove(module: nn.Module, own_class: type[nn.Module]) -> LinearLayer | _mlp.GatedMlp:
+    if not issubclass(own_class, nn.Linear):
+        return _mlp.prove(module, own_class)
+    forward = own_class.forward
+    # Not __module__, which a wrapper copies.
+    name = getattr(forward, "__globals__", {}).get("__name__"), getattr(forward, "__qualname__", "")
+    if name != _PLAIN_FORWARD and name not in transformers.LINEAR_FORWARDS:
+        raise UnprovenError(f"it is a {describe(own_class)}, whose forward is not nn.Linear's")
+    return LinearLayer(own_class, forward, adds_bias_apart=name != _PLAIN_FORWARD)
+
+
+def describe(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__name__}"
+
+
+def weight_obstacle(weight: Tensor | None) -> str | None:
     """Why the library cannot use this weight where it lies, if it cannot."""
-    if type(weight) not in _PLAIN_TENSORS or weight.layout is not torch.strided:
+    if weight is None:
+        return "its weight is computed for each call"
+    is_plain = type(weight) in _PLAIN_TENSORS or (
+        type(weight) is PackedWeight and weight._is_matrix
+    )
+    if not is_plain or weight.layout is not torch.strided:
         return "its weight is not a plain tensor (quantised, sparse or sharded)"
-    if weight.dtype not in _DTYPES:
-        return "its weight is not float16 or bfloat16"
+    if weight.dtype not in _WEIGHT_DTYPES:
+        return "its weight is not float16, bfloat16 or float32"
     if not (weight.is_cuda or weight.is_cpu):
         return "its weight is not on a CUDA or CPU device"
+    if weight.dim() != 2:
+        return "its weight is not a matrix"
     if not weight.is_contiguous() and (weight.stride(1) != 1 or weight.stride(0) < weight.size(1)):
         return "its weight's rows are not contiguous"
     return None
 
 
-def fusion_obstacle(module: nn.Module, mlp: Mlp) -> str | None:
-    """Why swiglu cannot stand in for calls of the MLP's children, if it cannot."""
-    if module_globals._global_forward_hooks or module_globals._global_forward_pre_hooks:
-        return "global module hooks must see each projection"
-    for name in mlp.children:
-        child = getattr(module, name)
-        if (
-            child._forward_hooks
-            or child._forward_pre_hooks
-            or child._backward_hooks
-            or child._backward_pre_hooks
-            or "forward" in child.__dict__
-        ):
-            return f"{name} is hooked"
-        if name == mlp.activation:
-            continue
-        if type(child) is not Linear and type(child) is not nn.Linear:
-            return f"{name} is not a plain nn.Linear"
-        if child.bias is not None:
-            return f"{name} has a bias"
-        if obstacle := weight_obstacle(child.weight):
-            return f"{name}: {obstacle}"
-    return None
+def stored(layer: nn.Module, name: str) -> Any:  # noqa: ANN401
+    """The layer's weight or bias; None if it has none, or if reading it would run code."""
+    own = layer._parameters  # a microsecond faster than getattr
+    return own[name] if name in own else layer.__dict__.get(name)
+
+
+def runs_class_forward(module: nn.Module) -> bool:
+    """Whether a call ends in the forward of the module's class, perhaps through a device_map."""
+    name = accelerate.SAVED_FORWARD if accelerate.has_hook(module) else "forward"
+    if name not in module.__dict__:
+        return True
+    bound = module.__dict__[name]
+    return follow(bound, ("__func__",)) is type(module).forward and bound.__self__ is module
+
+
+def is_hooked(module: nn.Module) -> bool:
+    """Whether anything would miss a call of the module that is fused away."""
+    if (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    ):
+        return True
+    return "forward" in module.__dict__ and (
+        not runs_class_forward(module)
+        or (accelerate.has_hook(module) and not accelerate.hook_only_moves_inputs(module))
+    )
+
+
+def has_global_hooks() -> bool:
+    return bool(
+        module_globals._global_forward_hooks
+        or module_globals._global_forward_pre_hooks
+        or module_globals._global_backward_hooks
+        or module_globals._global_backward_pre_hooks
+    )
 
 
 def _takes_input(x: Tensor) -> bool:
-    if type(x) is not Tensor or x.is_nested or x.layout is not torch.strided:
+    if type(x) not in _PLAIN_TENSORS or x.is_nested or x.layout is not torch.strided:
         return False
-    # On CUDA, autocast can also ask for float32.
-    return not torch.is_autocast_enabled("cuda") or torch.get_autocast_dtype("cuda") in _DTYPES
+    # A mode may redefine F.linear. PyTorch's own, for tracing and default devices, do not.
+    return not torch._C._is_torch_function_mode_enabled() or all(
+        type(mode).__module__.startswith("torch.") for mode in _get_current_function_mode_stack()
+    )
+
+
+def _operands(layer: nn.Module) -> tuple[Tensor, Tensor | None] | None:
+    """The weight and bias of a patched linear layer, if the library can now take them."""
+    proof = layer.__dict__.get(PROOF)
+    if type(proof) is not LinearLayer or proof.own_class.forward is not proof.forward:
+        return None
+    weight, bias = stored(layer, "weight"), stored(layer, "bias")
+    # Each attribute of a packed weight costs microseconds to read, and its buffer's do not.
+    if type(weight) is PackedWeight and weight._is_matrix and not weight._buffer.is_meta:
+        dtype, is_cuda = torch.bfloat16, weight._buffer.is_cuda
+    elif weight_obstacle(weight) is None:
+        dtype, is_cuda = weight.dtype, weight.is_cuda
+    else:
+        return None
+    if bias is None:
+        if "bias" not in layer._parameters and "bias" not in layer.__dict__:
+            return None
+    elif type(bias) not in _PLAIN_TENSORS or bias.dtype is not dtype or bias.dim() > 1:
+        return None
+    device = "cuda" if is_cuda else "cpu"
+    if torch.is_autocast_enabled(device):
+        dtype = torch.get_autocast_dtype(device)
+    return (weight, bias) if dtype in _DTYPES else None
 
 
 def _is_constant(module: nn.Module, weight: Tensor) -> bool:
     # Pruning and weight norm compute a plain tensor just before each call.
-    return CONSTANT_WEIGHTS in module.__dict__ and type(weight) is nn.Parameter
+    return CONSTANT_WEIGHTS in module.__dict__ and type(weight) is not Tensor
 
 
-class Linear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        own: dict[str, Any] = self._parameters  # a microsecond faster than self.weight
-        weight = own["weight"] if "weight" in own else self.weight  # noqa: SIM401
-        bias = own["bias"] if "bias" in own else self.bias  # noqa: SIM401
-        if weight_obstacle(weight) is None and _takes_input(input):
-            return linear(input, weight, bias, constant_weights=_is_constant(self, weight))
-        return nn.Linear.forward(self, input)
+def _linear_forward(own_class: type[nn.Module]) -> Callable[..., Any]:
+    def forward(self: nn.Module, input: Tensor) -> Any:  # noqa: ANN401
+        operands = _operands(self) if _takes_input(input) else None
+        if operands is None:
+            return own_class.forward(self, input)
+        weight, bias = operands
+        constant = _is_constant(self, weight)
+        if bias is not None and self.__dict__[PROOF].adds_bias_apart:
+            return linear(input, weight, constant_weights=constant) + bias
+        return linear(input, weight, bias, constant_weights=constant)
+
+    return forward
 
 
-class _FusedMlp(nn.Module):
-    _original: ClassVar[type[nn.Module]]
-    _mlp: ClassVar[Mlp]
-    _activation: ClassVar[type]
-
-    def forward(self, *args: Tensor, **kwargs: Tensor) -> Any:  # noqa: ANN401
-        mlp = self._mlp
-        if (
-            len(args) == 1
-            and not kwargs
-            and _takes_input(args[0])
-            and (mlp.activation is None or type(getattr(self, mlp.activation)) is self._activation)
-            and fusion_obstacle(self, mlp) is None
-        ):
-            weights = [getattr(self, name).weight for name in mlp.projections]
-            constant = all(_is_constant(self, weight) for weight in weights)
-            hidden = swiglu(args[0], *weights, constant_weights=constant)
-            return self.down_proj(hidden)  # type: ignore[operator]
-        return self._original.forward(self, *args, **kwargs)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The class is made at run time, so pickle cannot find it by name.
-        state = self.__getstate__()  # type: ignore[no-untyped-call]
-        return _new_fused_mlp, (self._original, self._mlp, self._activation), state
+def _gate_weights(module: nn.Module, mlp: _mlp.GatedMlp, x: Tensor) -> list[Tensor] | None:
+    """The gate and up weights, if one fused call can now stand in for the module's code."""
+    if not _takes_input(x) or has_global_hooks() or not _formula.hold(mlp.facts, module):
+        return None
+    for path in mlp.inlined:
+        if is_hooked(follow(module, path)):
+            return None
+    weights = []
+    for path in mlp.projections:
+        layer = follow(module, path)
+        operands = _operands(layer) if isinstance(layer, _Patched) else None
+        if operands is None or operands[1] is not None or is_hooked(layer):
+            return None
+        weights.append(operands[0])
+    form = _form(weights[0])
+    is_pair = _form(weights[1]) == form if len(weights) == 2 else form[0][0] % 2 == 0
+    return weights if is_pair and x.device == form[1] else None
 
 
-def fused_class_for(module: nn.Module, mlp: Mlp) -> type[nn.Module]:
-    activation = getattr(module, mlp.activation) if mlp.activation else None
-    return _fused_class(type(module), mlp, type(activation))
+def _form(weight: Tensor) -> tuple[tuple[int, ...], torch.device, torch.dtype | None]:
+    if type(weight) is PackedWeight:
+        return weight._matrix_shape, weight._buffer.device, None
+    return weight.shape, weight.device, weight.dtype
 
 
-def original_class(module: nn.Module) -> type[nn.Module] | None:
-    """The class that a patched module had before; None if it is not patched."""
-    return nn.Linear if type(module) is Linear else vars(type(module)).get("_original")
+def _mlp_forward(own_class: type[nn.Module]) -> Callable[..., Any]:
+    def forward(self: nn.Module, *args: Tensor, **kwargs: Tensor) -> Any:  # noqa: ANN401
+        mlp = self.__dict__.get(PROOF)
+        if mlp is not None and len(args) == 1 and not kwargs:
+            weights = _gate_weights(self, mlp, args[0])
+            if weights is not None:
+                constant = _is_constant(self, weights[0])
+                return follow(self, mlp.down)(_mlp.gate(mlp, args[0], weights, constant))
+        return own_class.forward(self, *args, **kwargs)
+
+    return forward
 
 
-def _fused_class(original: type[nn.Module], mlp: Mlp, activation: type) -> type[nn.Module]:
+class _Patched(nn.Module):
+    _solgemm_own_class: ClassVar[type[nn.Module]]
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        # Pickle cannot find the class by name, and a proof holds only for this process's code.
+        state = dict(self.__getstate__())  # type: ignore[no-untyped-call]
+        state.pop(PROOF, None)
+        return _new_module, (self._solgemm_own_class,), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        with suppress(UnprovenError):
+            vars(self)[PROOF] = prove(self, self._solgemm_own_class)
+
+
+def own_class_of(kind: type[nn.Module]) -> type[nn.Module]:
+    """The class that this one was made from; itself if it is no patched class."""
+    return vars(kind).get("_solgemm_own_class", kind)  # type: ignore[no-any-return]
+
+
+def patched_class(own_class: type[nn.Module]) -> type[nn.Module]:
+    if own_class not in _patched_classes:
+        _patched_classes[own_class] = _subclass(own_class)
+    return _patched_classes[own_class]
+
+
+def _subclass(own_class: type[nn.Module]) -> type[nn.Module]:
+    is_linear = issubclass(own_class, nn.Linear)
+    forward = (_linear_forward if is_linear else _mlp_forward)(own_class)
+    members = {
+        "__module__": __name__,
+        "_solgemm_own_class": own_class,
+        # Tracers read the signature. TorchScript reads the source, but with this file's globals.
+        "forward": wraps(own_class.forward)(forward),
+    }
+    mixins = (_Patched, _packing.DenseState) if is_linear else (_Patched,)
     # The name is kept, because device maps and wrapping policies go by it.
-    members = {"_original": original, "_mlp": mlp, "_activation": activation}
-    key = (original, mlp, activation)
-    if key not in _fused_classes:
-        _fused_classes[key] = type(original.__name__, (_FusedMlp, original), members)
-    return _fused_classes[key]
+    return type(own_class.__name__, (*mixins, own_class), members)
 
 
-def _new_fused_mlp(original: type[nn.Module], mlp: Mlp, activation: type) -> nn.Module:
-    return object.__new__(_fused_class(original, mlp, activation))
+def _new_module(own_class: type[nn.Module], *_: object) -> nn.Module:
+    return object.__new__(patched_class(own_class))
+
+
+# The pickles of version 0.1.0 name these.
+Linear = patched_class(nn.Linear)
+_new_fused_mlp = _new_module

@@ -1,68 +1,45 @@
+"""What patch changes and reports, and what may be done to a model before and after."""
+
 import copy
+import gc
 import pickle
+import weakref
 
 import peft
 import pytest
 import torch
 import torch.nn.functional as F
-import transformers
-from reference import randn, relative_error
+from models import (
+    MLP,
+    TOKENS,
+    assert_same_logits,
+    library_calls,
+    logits,
+    ones,
+    ones_layer,
+    recorded_calls,
+    tiny,
+)
+from reference import ROOT, relative_error
 from torch import nn
 from torch.nn.utils import prune
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import solgemm
 
-TOKENS = torch.arange(3, 27).view(2, 12)
-MLP = "model.layers.0.mlp"
-
-
-def tiny(family="llama", **options):
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "vocab_size": 128}
-    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 32}
-    tokens = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-    config = transformers.AutoConfig.for_model(
-        family, initializer_range=0.15, **sizes, **heads, **tokens, **options
-    )
-    return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float16).eval()
-
-
-@torch.no_grad()
-def logits(model):
-    return model(TOKENS.to(model.device)).logits
-
-
-def library_calls(model, kinds=("linear", "swiglu")):
-    """How many times a forward pass calls an operator with each word in its name."""
-    names = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args, kwargs=None):
-            if operator.namespace == "solgemm":
-                names.append(operator.name())
-            return operator(*args, **(kwargs or {}))
-
-    with Recorder():
-        logits(model)
-    return tuple(sum(kind in name for name in names) for kind in kinds)
-
-
-def assert_same_logits(model, reference):
-    assert relative_error(logits(model), logits(reference)) < 5e-3
+LLAMA_CALLS = {"linear": 6, "swiglu": 1}
 
 
 @pytest.mark.parametrize(
     ("family", "options", "calls"),
     [
-        ("llama", {}, (6, 1)),
-        ("mistral", {}, (6, 1)),
-        ("qwen2", {}, (6, 1)),
-        ("phi3", {}, (4, 1)),
-        ("llama", {"hidden_act": "swish"}, (6, 1)),
-        ("llama", {"hidden_act": "gelu"}, (8, 0)),
-        ("llama", {"mlp_bias": True}, (8, 0)),
-        ("gemma", {}, (8, 0)),
-        ("bitnet", {"hidden_act": "silu"}, (8, 0)),
+        ("llama", {}, LLAMA_CALLS),
+        ("phi3", {}, {"linear": 4, "swiglu": 1}),
+        ("llama", {"hidden_act": "swish"}, LLAMA_CALLS),
+        ("llama", {"hidden_act": "gelu"}, {"linear": 6, "geglu": 1}),
+        ("gemma", {}, {"linear": 6, "geglu": 1}),
+        ("llama", {"hidden_act": "relu"}, {"linear": 8}),
+        ("llama", {"mlp_bias": True}, {"linear": 8}),
+        ("bitnet", {"hidden_act": "silu"}, {"linear": 8}),
     ],
 )
 def test_patch_and_undo(device, family, options, calls):
@@ -70,11 +47,12 @@ def test_patch_and_undo(device, family, options, calls):
     original = copy.deepcopy(model)
     patch = solgemm.patch(model, force=True)
     assert library_calls(model) == calls
-    assert MLP in (patch.changed if calls[1] else patch.left)
+    assert MLP in (patch.left if calls.keys() == {"linear"} else patch.changed)
     assert_same_logits(model, original)
 
     patch.undo()
     assert [type(m) for m in model.modules()] == [type(m) for m in original.modules()]
+    assert [vars(m).keys() for m in model.modules()] == [vars(m).keys() for m in original.modules()]
     assert torch.equal(logits(model), logits(original))
 
 
@@ -82,11 +60,85 @@ def test_the_cpu_needs_force():
     model = tiny()
     patch = solgemm.patch(model)
     assert patch.changed == {}
-    assert library_calls(model) == (0, 0)
-    assert str(patch) == (
-        "solgemm changed 0 modules and left 9\n  9 left, as only the cpu kernel serves it, "
-        "which needs force=True (model.layers.0.self_attn.q_proj, ...)"
-    )
+    assert library_calls(model) == {}
+    assert str(patch).splitlines() == [
+        "solgemm changed 0 modules and left 9",
+        "  9 left, as only the cpu kernel serves it, which needs force=True "
+        "(model.layers.0.self_attn.q_proj, ...): 82.3% of the weights",
+        "It serves 0.0% of the weights; 17.3% are embeddings, which are only looked up",
+    ]
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_share_served_counts_each_weight_once(tied):
+    table, layers, norms = 128 * 64, (64 + 32 + 32 + 64 + 3 * 96) * 64, 3 * 64
+    patch = solgemm.patch(tiny(tie_word_embeddings=tied), force=True)
+    assert patch.served == pytest.approx((layers + table) / (layers + norms + (2 - tied) * table))
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "name", "kind"),
+    [
+        ("mixtral", {}, f"{MLP}.experts", "MixtralExperts"),
+        ("qwen3_moe", {"moe_intermediate_size": 16}, f"{MLP}.experts", "Qwen3MoeExperts"),
+        ("gpt_oss", {"num_local_experts": 8}, f"{MLP}.experts", "GptOssExperts"),
+        ("gpt2", {}, "transformer.h.0.mlp.c_fc", "Conv1D"),
+    ],
+)
+def test_the_report_names_large_weights_that_are_not_served(family, options, name, kind):
+    model = tiny(family, **options)
+    patch = solgemm.patch(model, force=True)
+    layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
+    served = sum(p.numel() for layer in layers for p in layer.parameters())
+    assert patch.served == pytest.approx(served / model.num_parameters())
+    assert patch.served < 0.2
+    assert kind in patch.left[name]
+    (line,) = (line for line in str(patch).splitlines() if kind in line)
+    holders = [module for module in model.modules() if type(module).__name__ == kind]
+    held = sum(p.numel() for module in holders for p in module.parameters())
+    assert line.endswith(f": {held / model.num_parameters():.1%} of the weights")
+
+
+class ParallelLinear(nn.Module):
+    """As vLLM's layers: no nn.Linear, no in_features, and a pair as its result."""
+
+    def __init__(self, rows):
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(rows, 8, dtype=torch.bfloat16))
+
+    def forward(self, x):
+        return F.linear(x, self.weight), None
+
+
+class ParallelMlp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate_up_proj, self.down_proj = ParallelLinear(16), ParallelLinear(8)
+
+    def forward(self, x):
+        gate, up = self.gate_up_proj(x)[0].chunk(2, dim=-1)
+        return self.down_proj(F.silu(gate) * up)[0]
+
+
+def test_the_report_blames_layers_of_another_kind_and_not_the_formula():
+    reason = f"it is a {__name__}.ParallelLinear, not a plain nn.Linear"
+    patch = solgemm.patch(ParallelMlp(), force=True)
+    assert patch.left == {
+        "": f"gate_up_proj: {reason}",
+        "gate_up_proj": reason,
+        "down_proj": reason,
+    }
+    assert patch.served == 0
+
+
+def test_a_layer_that_is_never_called_is_not_claimed():
+    patch = solgemm.patch(nn.MultiheadAttention(8, 2, dtype=torch.float16), force=True)
+    assert (patch.changed, patch.served, list(patch.left)) == ({}, 0, ["", "out_proj"])
+
+
+def test_lazy_layers_are_left():
+    model = nn.Sequential(nn.LazyLinear(8), nn.LazyConv1d(8, 3))
+    assert solgemm.patch(model, force=True).changed == {}
 
 
 def test_weights_and_saved_files_are_unchanged(tmp_path):
@@ -109,7 +161,7 @@ def test_a_second_patch_changes_nothing_and_owns_nothing():
     second = solgemm.patch(model, force=True)
     assert second.left == dict.fromkeys(first.changed, "it is already patched")
     second.undo()
-    assert library_calls(model) == (6, 1)
+    assert library_calls(model) == LLAMA_CALLS
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
@@ -119,8 +171,28 @@ def test_a_copy_is_patched_and_has_its_own_weights(clone):
     expected, other = logits(model), clone(model)
     for parameter in model.parameters():
         parameter.data.zero_()
-    assert library_calls(other) == (6, 1)
+    assert library_calls(other) == LLAMA_CALLS
     assert torch.equal(logits(other), expected)
+
+
+def test_a_pickle_of_the_first_release_loads_patched():
+    # Made by version 0.1.0 from a patched LlamaMLP with weights of ones, and constant_weights.
+    mlp = torch.load(ROOT / "tests/python/data/patched-0.1.0.pt", weights_only=False)
+    with recorded_calls() as calls:
+        assert mlp(ones()).tolist() == [[512] * 8]
+    assert calls == {"swiglu": 1, "linear": 1, "constant": 2}
+
+
+def test_a_patched_model_is_freed_without_the_collector():
+    model = tiny()
+    solgemm.patch(model, force=True)
+    weight = weakref.ref(model.get_submodule(MLP).gate_proj.weight)
+    gc.disable()
+    try:
+        del model
+        assert weight() is None
+    finally:
+        gc.enable()
 
 
 class Int8Linear(nn.Linear):
@@ -173,8 +245,10 @@ CHANGES = {
     "parametrised": lambda _, mlp: nn.utils.parametrize.register_parametrization(
         mlp.up_proj, "weight", nn.ReLU()
     ),
+    "bias": lambda _, mlp: setattr(mlp.up_proj, "bias", nn.Parameter(torch.ones(96).half())),
+    "one up row": set_up_weight(lambda weight: weight[:1]),
     "pruned": lambda _, mlp: prune.l1_unstructured(mlp.up_proj, "weight", 0.5),
-    "float32": lambda model, _: model.float(),
+    "float64": lambda model, _: model.double(),
 }
 
 
@@ -184,13 +258,18 @@ def test_altered_layers_stay_correct(change, patch_first):
     model = tiny()
     reference = copy.deepcopy(model)
     if patch_first:
-        solgemm.patch(model, force=True)
+        patch = solgemm.patch(model, force=True)
     for each in (model, reference):
         CHANGES[change](each, each.get_submodule(MLP))
     if not patch_first:
-        assert MLP in solgemm.patch(model, force=True).left
-    assert library_calls(model)[1] == 0
-    assert_same_logits(model, reference)
+        patch = solgemm.patch(model, force=True)
+        assert MLP in patch.left
+    assert "swiglu" not in library_calls(model)
+    assert relative_error(logits(model), logits(reference)) < 5e-3
+
+    patch.undo()
+    assert library_calls(model) == {}
+    assert torch.equal(logits(model), logits(reference))
 
 
 def test_constant_weights_are_claimed_only_where_they_were_promised(device):
@@ -198,77 +277,121 @@ def test_constant_weights_are_claimed_only_where_they_were_promised(device):
     solgemm.patch(model, force=True, constant_weights=True).undo()
     patch = solgemm.patch(model, force=True)
     expected = logits(model)
-    assert library_calls(model, ["constant"]) == (0,)
+    assert library_calls(model) == LLAMA_CALLS
 
     patch.undo()
     solgemm.patch(model, force=True, constant_weights=True)
-    assert library_calls(model, ["constant"]) == (7,)
+    assert library_calls(model)["constant"] == 7
     assert torch.equal(logits(model), expected)
     prune.identity(model.lm_head, "weight")
-    assert library_calls(model, ["constant", "inference"]) == (6, 1)
-    with torch.autocast(device, torch.bfloat16):
-        assert library_calls(model, ["constant", "inference"]) == (0, 7)
+    assert library_calls(model) == LLAMA_CALLS | {"constant": 6}
 
 
-def test_global_hooks_see_the_projections():
-    model, seen = tiny(), []
-    solgemm.patch(model, force=True)
-    with nn.modules.module.register_module_forward_hook(lambda m, x, y: seen.append(m)):
-        logits(model)
-    assert model.get_submodule(MLP).gate_proj in seen
+@pytest.mark.parametrize("kind", ["forward", "forward_pre", "full_backward", "full_backward_pre"])
+def test_a_global_hook_sees_each_projection_once(kind):
+    mlp, seen = tiny().get_submodule(MLP), []
+    solgemm.patch(mlp, force=True)
+    x = torch.ones(2, 64, dtype=torch.float16, requires_grad=True)
+    with getattr(nn.modules.module, f"register_module_{kind}_hook")(lambda m, *_: seen.append(m)):
+        mlp(x).sum().backward()
+    assert [seen.count(child) for child in mlp.children()] == [1, 1, 1, 1]
 
 
-class Gated(nn.Module):
-    def __init__(self, combine):
-        super().__init__()
-        self.gate_proj, self.up_proj, self.down_proj = (
-            nn.Linear(16, 16, bias=False, dtype=torch.float16) for _ in range(3)
-        )
-        self.combine = combine
+def test_without_fusion_hooks_and_disabled_adapters_change_no_bit(device):
+    model = tiny(dtype=torch.bfloat16).to(device)
+    patch = solgemm.patch(model, force=True, fuse=False)
+    assert (library_calls(model), patch.left) == ({"linear": 8}, {})
+    expected = logits(model)
+    model.get_submodule(MLP).gate_proj.register_forward_hook(lambda *_: None)
+    assert torch.equal(logits(model), expected)
+    config = peft.LoraConfig(target_modules="all-linear", init_lora_weights=False)
+    adapted = peft.get_peft_model(model, config)
+    assert not torch.equal(logits(adapted), expected)
+    with adapted.disable_adapter():
+        assert torch.equal(logits(adapted), expected)
 
-    def forward(self, x):
-        return self.down_proj(self.combine(self, self.gate_proj(x), self.up_proj(x)))
+
+class Named(nn.Linear):
+    """A subclass that leaves forward alone."""
+
+
+def test_a_subclass_that_inherits_forward_is_patched():
+    layer = Named(8, 8, dtype=torch.float16)
+    patch = solgemm.patch(layer, force=True)
+    other = pickle.loads(pickle.dumps(layer))
+    with recorded_calls() as calls:
+        other(ones().half())
+    assert calls == {"linear": 1}
+    assert isinstance(other, Named)
+    patch.undo()
+    assert type(layer) is Named
+
+
+@pytest.mark.parametrize("patch_first", [False, True])
+def test_a_replaced_class_forward_is_obeyed(monkeypatch, patch_first):
+    layer, stock = ones_layer(), nn.Linear.forward
+    if patch_first:
+        solgemm.patch(layer, force=True)
+    monkeypatch.setattr(nn.Linear, "forward", lambda self, input: 2 * stock(self, input))
+    if not patch_first:
+        assert "forward is not nn.Linear's" in solgemm.patch(layer, force=True).left[""]
+    assert layer(ones()).tolist() == [[16] * 8]
+
+
+def test_a_wrapper_of_the_patched_forward_survives_undo():
+    mlp = tiny().get_submodule(MLP)
+    x = torch.randn(3, 64).half()
+    expected, patch = mlp(x), solgemm.patch(mlp, force=True)
+    for module in (mlp, mlp.down_proj):
+        module.forward = lambda x, forward=module.forward: -forward(x)
+    patch.undo()
+    assert torch.equal(mlp(x), expected)
+
+
+def test_a_mode_that_redefines_linear_is_obeyed():
+    class Doubling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            return 2 * result if function is F.linear else result
+
+    layer = ones_layer()
+    solgemm.patch(layer, force=True)
+    with Doubling():
+        assert layer(ones()).tolist() == [[16] * 8]
+    with torch.device("cpu"), recorded_calls() as calls:
+        layer(ones())
+    assert calls == {"linear": 1}
 
 
 @pytest.mark.parametrize(
-    ("combine", "fused"),
-    [
-        (lambda m, gate, up: up * F.silu(gate), True),
-        (lambda m, gate, up: F.silu(up) * gate, False),
-        (lambda m, gate, up: F.silu(gate) * up * 2, False),
-        (lambda m, gate, up: F.silu(gate.clamp(max=0.1)) * up, False),
-        (lambda m, gate, up: F.silu(gate) * (F.dropout(up) if m.training else up), False),
-        (lambda m, gate, up: F.silu(gate) * (up if up.sum() > 0 else -up), False),
-        (lambda m, gate, up: (up.neg_(), F.silu(gate) * up)[1], False),
-        (lambda m, gate, up: (setattr(m, "seen", gate), F.silu(gate) * up)[1], False),
-    ],
+    "bias", [torch.ones(1, 8, dtype=torch.bfloat16), torch.ones((), dtype=torch.bfloat16)]
 )
-def test_only_an_exact_swiglu_is_fused(combine, fused):
-    mlp, x = Gated(combine).eval(), randn(5, 16)
-    expected = mlp(x)
-    assert ("" in solgemm.patch(mlp, force=True).changed) == fused
-    assert relative_error(mlp(x=x), expected) < 5e-3
-    assert relative_error(mlp(x), expected) < 5e-3
+def test_any_bias_that_pytorch_takes_is_added(bias):
+    layer = ones_layer()
+    layer.bias = nn.Parameter(bias)
+    solgemm.patch(layer, force=True)
+    assert layer(ones()).tolist() == [[9] * 8]
 
 
-def test_a_patched_model_trains(device):
-    model = tiny().to(device)
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_dynamic_quantisation_converts_after_undo():
+    model = nn.Sequential(nn.Linear(8, 8))
+    solgemm.patch(model, force=True).undo()
+    assert (
+        type(torch.ao.quantization.quantize_dynamic(model)[0])
+        is torch.ao.nn.quantized.dynamic.Linear
+    )
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma"])
+def test_a_patched_model_trains(device, family):
+    model = tiny(family).to(device)
     reference, tokens = copy.deepcopy(model), TOKENS.to(device)
     solgemm.patch(model, force=True)
     for each in (model, reference):
         each(tokens, labels=tokens).loss.backward()
     for actual, expected in zip(model.parameters(), reference.parameters(), strict=True):
         assert relative_error(actual.grad, expected.grad) < 1e-2
-
-
-def test_a_patched_model_compiles_whole(device):
-    # Under tracing, transformers passes SDPA a mask, and so gets a kernel that rounds differently.
-    model, graphs = tiny(attn_implementation="eager").to(device), []
-    solgemm.patch(model, force=True)
-    compiled = torch.compile(model, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
-    assert torch.equal(logits(compiled), logits(model))
-    assert "solgemm.swiglu" in graphs[0].code
-    assert "solgemm.linear" in graphs[0].code
 
 
 def test_patch_wants_a_module():

@@ -53,3 +53,20 @@ def test_patched_logits_are_as_close_to_fp32(pretrained, device, dtype):
     assert list(patch.changed.values()).count("swiglu") == model.config.num_hidden_layers
     # The two are different draws of the same rounding noise.
     assert patched < 1.1 * unpatched
+
+
+def test_packed_logits_have_the_same_bits_from_12_bits_a_weight(pretrained, device):
+    # Loaded as users load it: in eval mode, with requires_grad set.
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.bfloat16).to(device)
+    prompts = pretrained[1][:2]
+    solgemm.patch(model, force=True)
+    expected = logits(model, prompts)
+
+    patch = solgemm.patch(model, force=True, pack=True)
+    assert patch.dense == {"lm_head": "its weight is tied to model.embed_tokens.weight"}
+    weights = [model.get_submodule(name).weight for name in patch.packed]
+    bits = 8 * sum(weight.nbytes for weight in weights) / sum(weight.numel() for weight in weights)
+    print(f"{bits:.3f} bits a weight in {len(weights)} layers")
+    assert len(weights) == 7 * model.config.num_hidden_layers
+    assert bits <= 12.1
+    assert torch.equal(logits(model, prompts), expected)

@@ -1,0 +1,120 @@
+"""Decides which of a model's modules to patch, and says why not the others."""
+
+import torch
+from torch import Tensor, nn
+
+from solgemm import _layers, _mlp
+from solgemm._formula import UnprovenError, follow
+from solgemm._native import operators
+from solgemm._ops import supports
+from solgemm.integrations import fsdp, transformers
+
+Proof = _layers.LinearLayer | _mlp.GatedMlp
+
+
+class _LeftAloneError(Exception):
+    """Why a module stays as it is."""
+
+
+class _UntunedError(_LeftAloneError):
+    """Only force=True would change it."""
+
+
+def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
+    """The proof to patch the module with, or why not; None if it is no concern of ours."""
+    if _layers.PROOF in vars(module):
+        return "it is already patched"
+    try:
+        if isinstance(module, nn.Linear):
+            return _linear_layer(module, force)
+        if fuse and len(module._modules) > 1 and (mlp := _gated_mlp(module, force)):
+            return mlp
+        if hasattr(module, "in_features") or _holds_matrices(module):
+            return _other_kind(module)
+    except (_LeftAloneError, UnprovenError) as reason:
+        return str(reason)
+    return None
+
+
+def own_class(module: nn.Module) -> type[nn.Module]:
+    return _layers.own_class_of(fsdp.unwrapped_class(module))
+
+
+def _holds_matrices(module: nn.Module) -> bool:
+    return not isinstance(module, nn.Embedding) and any(
+        not nn.parameter.is_lazy(p) and p.dim() > 1 for p in module.parameters(recurse=False)
+    )
+
+
+def _other_kind(module: nn.Module) -> str:
+    return f"it is a {_layers.describe(own_class(module))}, not a plain nn.Linear"
+
+
+def _require_class_forward(module: nn.Module) -> None:
+    if not _layers.runs_class_forward(module):
+        raise _LeftAloneError("its forward has been replaced")
+
+
+def _linear_layer(layer: nn.Module, force: bool) -> Proof:
+    if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
+        raise _LeftAloneError("nn.MultiheadAttention reads its weight, and never calls it")
+    proof = _layers.prove(layer, own_class(layer))
+    _require_class_forward(layer)
+    weight = _layers.stored(layer, "weight")
+    if device := fsdp.gathering_device(layer, weight):
+        weight = _stand_in(weight, weight.dtype, device)
+    if obstacle := _layers.weight_obstacle(weight):
+        raise _LeftAloneError(obstacle)
+    if weight.dtype is torch.float32:
+        weight = _stand_in(weight, torch.bfloat16, weight.device)
+    if not supports(weight):
+        try:
+            operators._kernel_name(_stand_in(weight, weight.dtype, weight.device))
+        except RuntimeError as error:  # not even the portable kernel runs there
+            raise _LeftAloneError(str(error).removeprefix("solgemm: ")) from error
+        if not force:
+            kernel = "cpu" if weight.is_cpu else "portable"
+            raise _UntunedError(f"only the {kernel} kernel serves it, which needs force=True")
+    return proof
+
+
+def _stand_in(weight: Tensor, dtype: torch.dtype, device: torch.device | str) -> Tensor:
+    """The first rows of a weight, as a call will see it once it is gathered or cast."""
+    return torch.empty((min(weight.shape[0], 8), *weight.shape[1:]), dtype=dtype, device=device)
+
+
+def _gated_mlp(module: nn.Module, force: bool) -> Proof | None:
+    named_projections = transformers.gate_and_up(module)
+    try:
+        mlp = _mlp.prove(module, own_class(module))
+    except UnprovenError:
+        if not named_projections:
+            return None
+        # The code around layers of another kind is other code too, but they are the cause.
+        for name in named_projections:
+            _require_projection(name, getattr(module, name), force)
+        raise
+    _require_class_forward(module)
+    for path in mlp.projections:
+        _require_projection(".".join(path), follow(module, path), force)
+    weights = [follow(module, (*path, "weight")) for path in mlp.projections]
+    if len({(weight.shape, weight.dtype, weight.device) for weight in weights}) > 1:
+        raise _LeftAloneError("its gate and up weights differ in shape, type or device")
+    for path in (*mlp.projections, *mlp.inlined):
+        if _layers.is_hooked(follow(module, path)):
+            raise _LeftAloneError(f"{'.'.join(path)} is hooked")
+    return mlp
+
+
+def _require_projection(name: str, layer: nn.Module, force: bool) -> None:
+    if not isinstance(layer, nn.Linear):
+        raise _LeftAloneError(f"{name}: {_other_kind(layer)}")
+    try:
+        if _layers.PROOF not in vars(layer):
+            _linear_layer(layer, force)
+    except _UntunedError:
+        raise
+    except (_LeftAloneError, UnprovenError) as reason:
+        raise _LeftAloneError(f"{name}: {reason}") from reason
+    if layer.bias is not None:
+        raise _LeftAloneError(f"{name} has a bias")

@@ -1,0 +1,14 @@
+"""The conventions of Hugging Face's models, which vLLM's follow too."""
+
+from torch import nn
+
+# Linear layers that compute `input @ weight.T + bias` with code of their own, by module and name.
+LINEAR_FORWARDS = (("transformers.models.falcon.modeling_falcon", "FalconLinear.forward"),)
+
+
+def gate_and_up(module: nn.Module) -> tuple[str, ...]:
+    """The names of these projections, if the module is named as a gated MLP is."""
+    for names in (("gate_proj", "up_proj"), ("gate_up_proj",)):
+        if all(module._modules.get(name) is not None for name in (*names, "down_proj")):
+            return names
+    return ()
