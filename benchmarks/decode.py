@@ -4,10 +4,12 @@ The weights are random, the step writes the last token of a static cache of 256,
 run as CUDA graphs. Attention is timed in two forms, the same for both models:
   stock     transformers' own, which copies the cache once per query head when there is a mask
   unmasked  the same function with no mask (a full cache needs none), which reads it in place
-The column "constant" is the model patched with constant_weights=True.
+The column "constant" is the model patched with constant_weights=True. In bfloat16, "packed" is a
+copy that also has pack=True.
 """
 
 import argparse
+import copy
 import itertools
 from functools import partial
 
@@ -17,6 +19,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 import solgemm
 import timing
+import weights
 
 CACHE_TOKENS = 256
 ATTENTIONS = {"stock": "sdpa", "unmasked": "unmasked"}
@@ -25,11 +28,13 @@ LARGEST_DIFFERENCE = 0.3
 
 
 def measure(
-    model: transformers.PreTrainedModel, options: argparse.Namespace, part: tuple[str, int]
+    model: transformers.PreTrainedModel,
+    packed: transformers.PreTrainedModel | None,
+    options: argparse.Namespace,
+    part: tuple[str, int],
 ) -> str:
     attention, batch = part
     config, device = model.config, options.device
-    config._attn_implementation = ATTENTIONS[attention]
     cache = transformers.StaticCache(config=config, max_cache_len=CACHE_TOKENS)
     cache.early_initialization(
         batch, config.num_key_value_heads, config.head_dim, options.dtype, device
@@ -44,7 +49,8 @@ def measure(
     positions = torch.full((1, 1), CACHE_TOKENS - 1, device=device)
     mask = torch.ones(batch, 1, 1, CACHE_TOKENS, dtype=torch.bool, device=device)
 
-    def step() -> torch.Tensor:
+    def step(model: transformers.PreTrainedModel) -> torch.Tensor:
+        model.config._attn_implementation = ATTENTIONS[attention]
         lengths.fill_(CACHE_TOKENS - 1)  # so that every replay decodes the same token
         logits: torch.Tensor = model(
             tokens,
@@ -54,28 +60,42 @@ def measure(
         ).logits
         return logits
 
-    steps = {"unpatched": timing.captured(step, device)}
+    steps = {"unpatched": timing.captured(partial(step, model), device)}
     for name in ("patched", "constant"):
         patch = solgemm.patch(model, force=True, constant_weights=name == "constant")
         try:
             if patch.left:
                 raise RuntimeError(str(patch))
-            steps[name] = timing.captured(step, device)
+            steps[name] = timing.captured(partial(step, model), device)
         finally:
             patch.undo()
+    if packed is not None:
+        steps["packed"] = timing.captured(partial(step, packed), device)
+    timing.require_same_bits({name: steps[name] for name in steps if name != "unpatched"})
     times = timing.time_steps(steps, options, LARGEST_DIFFERENCE)
     return f"{attention:9} {batch:5} {timing.comparison(times, 1e3)}"
 
 
 def main() -> None:
-    options = timing.parse_options(__doc__, batches=[1, 16, 64, 256], rounds=10)
+    options = timing.parse_options(
+        __doc__, [1, 16, 64, 256], rounds=10, layers=32, attention=tuple(ATTENTIONS)
+    )
     transformers.AttentionInterface.register("unmasked", sdpa_attention_forward)
     with torch.device(options.device):
         config = transformers.LlamaConfig(**options.sizes)
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=options.dtype).eval()
+    for module in model.modules():
+        if isinstance(module, torch.nn.Linear):
+            weights.add_exceptions(module.weight.data)
+    packed, names = None, ["unpatched", "patched", "constant"]
+    if options.dtype is torch.bfloat16:
+        packed = copy.deepcopy(model)
+        print(solgemm.patch(packed, force=True, constant_weights=True, pack=True))
+        names.append("packed")
     print(f"transformers {transformers.__version__}, milliseconds per step")
-    print(f"attention batch {timing.comparison_heading('unpatched', 'patched', 'constant')}")
-    timing.run_each(itertools.product(ATTENTIONS, options.batch), partial(measure, model, options))
+    print(f"attention batch {timing.comparison_heading(*names)}")
+    parts = itertools.product(options.attention, options.batch)
+    timing.run_each(parts, partial(measure, model, packed, options))
 
 
 if __name__ == "__main__":

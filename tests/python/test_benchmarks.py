@@ -13,7 +13,7 @@ BENCHMARKS = ROOT / "benchmarks"
 @pytest.mark.parametrize(
     ("command", "ratios"),
     [
-        ("decode --batch 3", 4),
+        ("decode --batch 3", 6),
         ("projections --batch 3", 4),
         ("host_cost --batch 3", 10),
         ("fp32_output --batch 3", 1),
