@@ -108,8 +108,8 @@ def supports(weight: Tensor) -> bool:
     shape: tuple[int, ...] = ()
     if type(weight) is PackedWeight and weight._is_matrix:
         shape, weight = weight._matrix_shape, weight._buffer
-    if type(weight) not in _PLAIN or not weight.is_cuda:
-        return False
+    if type(weight).__torch_dispatch__ is not Tensor.__torch_dispatch__ or not weight.is_cuda:
+        return False  # fake, sharded, quantised and so on
     try:
         with torch._C._DisableTorchDispatch():
             return operators._kernel_name(weight, *shape) not in _UNTUNED_KERNELS

@@ -18,6 +18,7 @@ from solgemm._native import operators
 
 aten = torch.ops.aten
 Shape = tuple[int, ...]
+_COPIES = (aten._to_copy.default, aten.clone.default)
 _NO_DATA = (
     "solgemm: a packed weight has no dense memory. Unpack it; or, to put it in a layer, assign "
     "nn.Parameter(packed) to the layer's weight, and not to the weight's .data"
@@ -58,12 +59,9 @@ class PackedWeight(Tensor):
     def __new__(
         cls, buffer: Tensor, matrix_shape: Shape, view: Tensor | None = None
     ) -> "PackedWeight":
-        matrix = _layout(matrix_shape)
-        layout = (
-            matrix
-            if view is None
-            else (view.dtype, view.shape, view.stride(), view.storage_offset())
-        )
+        if view is None:
+            return cls._with_layout(buffer, matrix_shape, _layout(matrix_shape))
+        layout = view.dtype, view.shape, view.stride(), view.storage_offset()
         return cls._with_layout(buffer, matrix_shape, layout)
 
     @classmethod
@@ -106,7 +104,7 @@ class PackedWeight(Tensor):
             self._buffer, self._matrix_shape = new._buffer, new._matrix_shape
             self._is_matrix = new._is_matrix
         elif (new.shape, new.dtype) == (self.shape, self.dtype):
-            self.data = pack(new) if new.device != self.device else self.data.copy_(new.detach())
+            self.data = pack(new)  # not in place: whoever took the old data keeps its values
         else:
             raise RuntimeError(
                 f"solgemm: a packed weight of shape {list(self.shape)} cannot take {new.dtype} "
@@ -174,9 +172,7 @@ class PackedWeight(Tensor):
             return result
         if operator.is_view:
             return _view(operator, *args, **kwargs)
-        if operator in (aten._to_copy.default, aten.clone.default) and _stays_packed(
-            *args, **kwargs
-        ):
+        if operator in _COPIES and _stays_packed(*args, **kwargs):
             moved = {key: kwargs[key] for key in ("device", "non_blocking") if key in kwargs}
             return PackedWeight(operator(args[0]._buffer, **moved), args[0]._matrix_shape)
         if operator is aten.copy_.default and _have_one_form(*args[:2]):
@@ -263,9 +259,7 @@ def _on_unpacked(operator: OpOverload, args: Any, kwargs: Any) -> Any:
     dense_args, dense_kwargs = tree_map_only(PackedWeight, temporary, (args, kwargs))
     result = operator(*dense_args, **dense_kwargs)
     parameters = operator._schema.arguments
-    named = {
-        parameter.name: value for parameter, value in zip(parameters, args, strict=False)
-    } | kwargs
+    named = dict(zip((p.name for p in parameters), args, strict=False)) | kwargs
     written = [named.get(p.name) for p in parameters if p.alias_info and p.alias_info.is_write]
     buffers = {id(w._buffer): w for w in tree_leaves(written) if isinstance(w, PackedWeight)}
     for key, weight in buffers.items():

@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -66,6 +67,13 @@ CALLS = {
         ("split", [(5, 64), (48, 64), (48, 64)]),
     )
 }
+
+
+each_product = pytest.mark.parametrize(
+    "function",
+    [CALLS[call][0] for call in ("linear", "fp32", "split swiglu", "split geglu")],
+    ids=["linear", "fp32", "swiglu", "geglu"],
+)
 
 
 def leaves(shapes, **options):

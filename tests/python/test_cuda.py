@@ -1,11 +1,10 @@
 """Streams, graphs, threads and devices."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 import torch
-from reference import assert_rounds_from, exact_linear, randn
+from reference import assert_rounds_from, each_product, exact_linear, randn
 from torch.profiler import ProfilerActivity, profile
 
 import solgemm
@@ -87,16 +86,7 @@ def test_a_call_allocates_only_its_result(x, weight):
     assert torch.cuda.max_memory_allocated() - before < result.nbytes + 512
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        solgemm.linear,
-        partial(solgemm.linear, out_dtype=torch.float32),
-        solgemm.swiglu,
-        solgemm.geglu,
-    ],
-    ids=["linear", "fp32", "swiglu", "geglu"],
-)
+@each_product
 @pytest.mark.parametrize("form", ["inference", "misaligned x", "training", "packed"])
 def test_a_call_runs_the_tuned_kernel(x, weight, tuned_kernel, function, form):
     x, weight, expected = x.bfloat16(), weight.bfloat16(), tuned_kernel
@@ -117,6 +107,13 @@ def test_a_call_runs_the_tuned_kernel(x, weight, tuned_kernel, function, form):
 def test_supports_no_weight_that_the_tuned_kernel_cannot_read(weight):
     for other in (weight[:, 1:9], weight.T, weight.float(), weight[None], weight.to_sparse()):
         assert solgemm.supports(other) is False
+
+
+def test_supports_a_subclass_of_parameter(weight, tuned_kernel):
+    class Loadable(torch.nn.Parameter):
+        pass
+
+    assert solgemm.supports(Loadable(weight)) == (tuned_kernel is not None)
 
 
 def test_autocast_casts_a_parameter_once_in_a_region(x, weight):

@@ -1,10 +1,17 @@
 """Values, shapes, strides and errors of the functions."""
 
-from functools import partial
 
 import pytest
 import torch
-from reference import GATES, assert_rounds_from, exact_gated, exact_linear, exact_swiglu, randn
+from reference import (
+    GATES,
+    assert_rounds_from,
+    each_product,
+    exact_gated,
+    exact_linear,
+    exact_swiglu,
+    randn,
+)
 
 import solgemm
 
@@ -69,16 +76,7 @@ def test_the_layout_of_x_does_not_change_a_bit(device, layout):
     assert torch.equal(solgemm.swiglu(x, weight), solgemm.swiglu(plain, weight))
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        solgemm.linear,
-        partial(solgemm.linear, out_dtype=torch.float32),
-        solgemm.swiglu,
-        solgemm.geglu,
-    ],
-    ids=["linear", "fp32", "swiglu", "geglu"],
-)
+@each_product
 @pytest.mark.parametrize(("offset", "k"), [(0, 1024), (0, 1001), (1, 1001)])
 def test_a_row_has_the_same_bits_in_any_batch(device, dtype, function, offset, k):
     weight = randn(128, 1024, device=device, dtype=dtype)[:, offset : offset + k]

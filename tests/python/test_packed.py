@@ -185,7 +185,6 @@ WRITES = {
     "add_": lambda w, new: w.add_(new, alpha=0.5),
     "data.copy_": lambda w, new: w.data.copy_(new),
     "data +=": add_to_data,
-    "data =": lambda w, new: setattr(w, "data", new),
     "slice": lambda w, new: w.__setitem__(slice(3, 40), new[3:40]),
     "mask": lambda w, new: w.__setitem__(new > 0, 0),
     "view": lambda w, new: w.T[5:].copy_(new.T[5:]),
@@ -226,6 +225,14 @@ def test_a_change_that_cannot_be_made_changes_nothing(change):
     with pytest.raises(RuntimeError):
         change(packed)
     assert same_bits(solgemm.unpack(packed), weight)
+
+
+def test_data_can_be_swapped_out_and_back(x, weight):
+    parameter = nn.Parameter(solgemm.pack(weight))
+    kept, parameter.data = parameter.data, -weight
+    assert same_bits(solgemm.linear(x, parameter), solgemm.linear(x, -weight))
+    parameter.data = kept
+    assert same_bits(solgemm.unpack(parameter), weight)
 
 
 def test_a_graph_sees_an_update_or_the_update_is_refused(cuda):
