@@ -15,7 +15,8 @@ Json = dict[str, Any]
 
 def printable(text: object) -> str:
     """On one line, and with nothing that a terminal or an SVG file would act on."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in str(text))
+    line = " ".join(str(text).split())
+    return "".join(letter if letter.isprintable() else "\ufffd" for letter in line)
 
 
 class RecordError(Exception):
@@ -29,7 +30,7 @@ class RecordError(Exception):
 def bench_record(path: Path) -> Iterator[Json]:
     """The record, with the keys that earlier releases lacked. A fault in using it is its own."""
     try:
-        record = json.loads(path.read_bytes())
+        record = json.loads(path.read_bytes(), parse_float=_number)
     except OSError as error:
         raise RecordError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError) as error:
@@ -38,9 +39,13 @@ def bench_record(path: Path) -> Iterator[Json]:
         raise RecordError(f"{path} is not a run record: make one with `solgemm bench --json FILE`")
     try:
         if record["version"] != 1:
-            raise RecordError(f"{path} has version {record['version']}, and this release reads 1")
-        if record["command"] != "bench" or not record["cases"]:
+            raise RecordError(f"{path} has version {record['version']!r}; this release reads 1")
+        if record["command"] != "bench":
+            raise RecordError(f"{path} is a record of `{record['command']}`, not of `bench`")
+        if not record["cases"]:
             raise RecordError(f"{path} holds no cases timed by `solgemm bench`")
+        if not isinstance(record["device"]["name"], str):
+            raise TypeError("the device's name is not text")
         yield {"complete": True, **record, "cases": [_case(case) for case in record["cases"]]}
     except KeyError as error:
         raise RecordError(f"{path} is damaged: it lacks the key {error}") from error
@@ -48,12 +53,17 @@ def bench_record(path: Path) -> Iterator[Json]:
         raise RecordError(f"{path} is damaged: {error}") from error
 
 
+def _number(text: str) -> float:
+    """A tool that saved the record again may have written 90 as 90.0."""
+    value = float(text)
+    return int(value) if value.is_integer() else value
+
+
 def _case(case: Json) -> Json:
     for axis in "mnk":
-        if not 1 <= case[axis] < 2**31 or case[axis] != int(case[axis]):
-            raise ValueError(f"{axis} is {case[axis]}, not a whole number from 1 to {2**31 - 1}")
-    sizes = {axis: int(case[axis]) for axis in "mnk"}
-    return {"weights": "dense", "out_dtype": case["dtype"], **case, **sizes}
+        if not isinstance(case[axis], int) or not 1 <= case[axis] < 2**31:
+            raise ValueError(f"{axis} is {case[axis]!r}, not a whole number from 1 to {2**31 - 1}")
+    return {"weights": "dense", "out_dtype": case["dtype"], **case}
 
 
 def write_whole(path: Path, content: bytes, records: Iterable[Path]) -> None:

@@ -37,6 +37,13 @@ def test_a_version_1_record_opens(tmp_path):
     assert manifest["implementation"]["spec"]["operation"]["specDigest"] == operation
 
 
+def test_the_way_a_record_was_saved_changes_nothing(tmp_path):
+    floats = json.dumps(json.loads(RECORD.read_text(), parse_int=float), indent=1)
+    (tmp_path / "again.json").write_text(floats, encoding="utf-16", newline="\r\n")
+    result = convert(tmp_path / "again.json")
+    assert (result.returncode, result.stdout) == (0, convert(RECORD).stdout)
+
+
 def test_the_digest_is_the_one_that_kernelindex_publishes():
     # The environment of the SOL-ExecBench board's B200 runs, and its digest there.
     environment = script["document"](
@@ -92,11 +99,12 @@ def test_todays_record_opens(tmp_path):
         ("]}\n", "", "is not JSON"),
         ("solgemm-run", "other", "is not a run record"),
         ('"version":1', '"version":2', "has version 2"),
-        ('"command":"bench"', '"command":"verify"', "no cases timed by `solgemm bench`"),
+        ('"command":"bench"', '"command":"verify"', "not of `bench`"),
         ('"passed":true,\n', '"passed":true,"complete":false,', "did not finish"),
+        ('"Example GPU"', "null", "name is not text"),
         ('"m":200', '"m":Infinity', "m is inf"),
         ('"memory_bytes":68719476736', '"memory_bytes":NaN', "is damaged"),
-        ('"version":1', '"version":"a\\nb"', "has version a\ufffdb"),
+        ('"command":"bench"', '"command":"a\\nb"', "of `a b`"),
         ('"summary"', '"other"', "is damaged"),
     ],
 )
