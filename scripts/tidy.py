@@ -29,7 +29,8 @@ def flags_outside_the_build() -> list[str]:
     if torch and torch.origin:
         include = Path(torch.origin).parent / "include"
         system += [include, include / "torch/csrc/api/include"]
-    return [f"-I{ROOT / 'include'}", f"-I{ROOT / 'src'}", *(f"-isystem{path}" for path in system)]
+    ours = [f"-I{ROOT / folder}" for folder in ("include", "src", "cli")]
+    return [*ours, *(f"-isystem{path}" for path in system)]
 
 
 def cuda_root(build: Path) -> Path | None:

@@ -14,6 +14,17 @@ class Invariance : public BackendTest {
     }
     EXPECT_TRUE(is_batch_invariant(backend(), spec));
   }
+
+  // One epilogue's variants, so that no test is long.
+  static void expect_invariant_narrow_layers(solgemm_epilogue epilogue) {
+    // Gates differ only after their sums, so one with long sums stands for all.
+    const int64_t k = epilogue <= SOLGEMM_SWIGLU ? 4096 : 512;
+    std::vector<Case> specs = packed(variants_of({.m = 300, .n = 2048, .k = k / 4}));
+    for (const Case& spec : variants_of({.m = 600, .n = 2048, .k = k})) specs.push_back(spec);
+    for (const Case& spec : specs) {
+      if (spec.epilogue == epilogue) expect_invariant(spec);
+    }
+  }
 };
 
 TEST_P(Invariance, WideLayer) { expect_invariant({.m = 1100, .n = 28672, .k = 4096}); }
@@ -23,17 +34,12 @@ TEST_P(Invariance, WideSwiglu) {
       {.m = 600, .n = 14336, .k = 4096, .dtype = SOLGEMM_BF16, .epilogue = SOLGEMM_SWIGLU});
 }
 
-TEST_P(Invariance, NarrowLayersInEveryTypeAndEpilogue) {
-  for (const Case& spec : variants_of({.m = 600, .n = 2048, .k = 4096})) expect_invariant(spec);
-}
+TEST_P(Invariance, NarrowLinearLayers) { expect_invariant_narrow_layers(SOLGEMM_LINEAR); }
+TEST_P(Invariance, NarrowSwigluLayers) { expect_invariant_narrow_layers(SOLGEMM_SWIGLU); }
+TEST_P(Invariance, NarrowGegluLayers) { expect_invariant_narrow_layers(SOLGEMM_GEGLU); }
+TEST_P(Invariance, NarrowTanhGegluLayers) { expect_invariant_narrow_layers(SOLGEMM_GEGLU_TANH); }
 
 TEST_P(Invariance, PackedWideLayer) { expect_invariant(packed({.m = 300, .n = 28672, .k = 1024})); }
-
-TEST_P(Invariance, PackedNarrowLayersInEveryEpilogue) {
-  for (const Case& spec : packed(variants_of({.m = 300, .n = 2048, .k = 1024}))) {
-    expect_invariant(spec);
-  }
-}
 
 TEST_P(Invariance, PackedLargeBatches) {
   expect_invariant(packed({.m = 2100, .n = 4096, .k = 512}));

@@ -12,13 +12,14 @@ TEST_P(Property, RandomCasesMatchTheReference) {
                                      backend().on_gpu() ? gpu_cases : 400));
 }
 
-TEST_P(Property, EveryCombinationOfOptions) {
-  for (const int64_t m : {19, 140}) {
-    for (const Case& spec : every_combination_of({.m = m, .n = 72, .k = 136})) {
-      EXPECT_TRUE(has_the_plain_bits_under_every_plan(backend(), spec));
-    }
+void expect_every_combination_right(const Backend& backend, int64_t m) {
+  for (const Case& spec : every_combination_of({.m = m, .n = 72, .k = 136})) {
+    EXPECT_TRUE(has_the_plain_bits_under_every_plan(backend, spec));
   }
 }
+
+TEST_P(Property, EveryCombinationOnFewTokens) { expect_every_combination_right(backend(), 19); }
+TEST_P(Property, EveryCombinationOnManyTokens) { expect_every_combination_right(backend(), 140); }
 
 SOLGEMM_TEST_ON_ALL(Property);
 

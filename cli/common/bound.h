@@ -39,8 +39,8 @@ inline Sum exact_sum(std::span<const double> token, std::span<const double> weig
 }
 
 // The bound allows this multiple of fp32's epsilon times the sum of |a||b|. Tensor cores truncate
-// the running sum every 8 or 16 terms, so its errors add up instead of cancelling. On random inputs
-// that grows as the root of K; the constant covers short sums.
+// the running sum every 8 or 16 terms, so its errors add up instead of cancelling. Where no few
+// products outweigh the rest, that grows as the root of K; the constant covers short sums.
 inline double summation_multiple(int64_t k) { return 8 + (std::sqrt(static_cast<double>(k)) / 2); }
 
 class Bound {

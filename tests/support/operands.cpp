@@ -45,6 +45,18 @@ void randomise(GuardedMatrix& matrix, solgemm_dtype dtype, float scale, uint64_t
   });
 }
 
+// The bound is for sums of many like terms. Where a few exceptions outweigh the rest of a row, each
+// truncating step can lose a unit of them.
+bool is_dominated_by_a_few(std::span<const double> weights) {
+  double total = 0;
+  double largest = 0;
+  for (const double weight : weights) {
+    total += std::abs(weight);
+    largest = std::max(largest, std::abs(weight));
+  }
+  return 16 * total < largest * static_cast<double>(weights.size());
+}
+
 int64_t up_rows(const Case& spec) { return spec.two_weights ? spec.n : 0; }
 
 GuardedMatrix output_of(Memory memory, const Case& spec) {
@@ -169,6 +181,7 @@ void Operands::compute_reference() {
       common::sampled_rows(spec_.m, std::max<int64_t>(kMostProducts / row_products, 2));
   const int64_t rows = std::ssize(compared_rows_);
   std::vector<std::vector<double>> tokens;
+  tokens.reserve(rows);
   for (const int64_t row : compared_rows_) tokens.push_back(decode(a.row(row), spec_.dtype));
 
   const Bound bound(spec_);
@@ -177,8 +190,13 @@ void Operands::compute_reference() {
     const std::vector<double> weight =
         decode(row < b.rows() ? b.row(row) : b_up.row(row - b.rows()), spec_.dtype);
     const double offset = spec_.with_bias ? decode(bias.row(0)[row], spec_.dtype) : 0;
+    const bool dominated = spec_.exceptions != Exceptions{} && is_dominated_by_a_few(weight);
     for (int64_t i = 0; i < rows; ++i) {
-      linear_[(row * rows) + i] = bound.linear(common::exact_sum(tokens[i], weight), offset);
+      const common::Sum sum = common::exact_sum(tokens[i], weight);
+      Expected& expected = linear_[(row * rows) + i] = bound.linear(sum, offset);
+      // The worst case of any fp32 sum. PlainCalls holds such rows to the dense call's bits.
+      if (dominated)
+        expected.slack += static_cast<double>(spec_.k) * common::kFloatEpsilon * sum.magnitude;
     }
   });
 }
