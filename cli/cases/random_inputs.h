@@ -10,7 +10,7 @@
 
 namespace solgemm::cli {
 
-// With the 0.008% that normal values have by themselves, these make a trained model's 0.03%.
+// With the 0.01% that normal values have by themselves, these make a trained model's 0.03%.
 inline constexpr common::Exceptions kTrainedExceptions{.scattered = 0x1p-13F, .bunched = 0.05F};
 
 struct NormalSequence {

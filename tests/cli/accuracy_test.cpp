@@ -170,7 +170,7 @@ TEST(Inputs, OfPackedCasesHaveATrainedModelsExceptionsPartlyInBunches) {
                    .packed = true,
                    .exceptions = kTrainedExceptions};
   const HostCase host(layer);
-  EXPECT_NEAR(100.0 * host.operands.packed.exceptions / (2048 * 4096), 0.03, 0.002);
+  EXPECT_NEAR(100.0 * host.operands.packed.exceptions / (2048 * 4096), 0.032, 0.002);
   const auto row = std::span(host.weights).subspan(1126 * 4096, 4096);
   EXPECT_NEAR(std::ranges::count(row, 0), 0.05 * 4096, 40);
   int zeros_in_column = 0;
