@@ -1,18 +1,20 @@
 """The activations of gated products. Another one is another row of the table."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.cuda import jiterator
 
 
 class Activation(NamedTuple):
     epilogue: int  # its solgemm_epilogue
     function: Callable[[Tensor], Tensor]
     backward: Callable[[Tensor, Tensor], Tensor]  # the first argument times the slope at the second
+    formulas: str | None = None  # optional, for speed: C++ that sets `value` and `slope` at `gate`
 
 
 def _silu_backward(grad: Tensor, gate: Tensor) -> Tensor:
@@ -24,15 +26,40 @@ def _silu_backward(grad: Tensor, gate: Tensor) -> Tensor:
 
 
 def _gelu(epilogue: int, approximate: str) -> Activation:
-    functions = (F.gelu, torch.ops.aten.gelu_backward)
-    return Activation(epilogue, *(partial(f, approximate=approximate) for f in functions))
+    backward = partial(torch.ops.aten.gelu_backward, approximate=approximate)
+    return Activation(epilogue, partial(F.gelu, approximate=approximate), backward)
 
+
+_SILU = "T s = 1 / (1 + expf(-gate)); value = gate * s; slope = s + value * (1 - s);"
 
 ACTIVATIONS = {
-    "silu": Activation(1, F.silu, _silu_backward),
+    "silu": Activation(1, F.silu, _silu_backward, _SILU),
     "gelu": _gelu(2, "none"),
     "gelu_tanh": _gelu(3, "tanh"),
 }
+
+
+@cache
+def fused_backward(name: str, device: torch.device) -> Callable[..., tuple[Tensor, Tensor]] | None:
+    """From grad, gate and up to their gradients in 5 passes over memory, where operations take 11.
+
+    PyTorch compiles it at first use, as it does its own rarer elementwise kernels.
+    """
+    formulas = ACTIVATIONS[name].formulas
+    if formulas is None or device.type != "cuda":
+        return None
+    kernel = jiterator._create_multi_output_jit_fn(
+        f"template <typename T> void gated_{name}_backward(T grad, T gate, T up, T& of_gate, "
+        f"T& of_up) {{ T value, slope; {formulas} of_gate = grad * up * slope; "
+        "of_up = grad * value; }",
+        num_outputs=2,
+    )
+    sample = torch.zeros(8, dtype=torch.bfloat16, device=device)
+    try:
+        kernel(sample, sample, sample)
+    except RuntimeError:
+        return None  # some installations cannot find NVRTC's files
+    return kernel
 
 
 def gelu_name(approximate: str) -> str:

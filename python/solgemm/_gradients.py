@@ -12,10 +12,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, _unpack_dual
+from torch._C._functorch import is_legacy_batchedtensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import Function, forward_ad
 
-from solgemm._activations import ACTIVATIONS
+from solgemm._activations import ACTIVATIONS, fused_backward
 from solgemm._launch import product_operator
 from solgemm._native import operators
 from solgemm._packed import PackedWeight
@@ -146,19 +147,19 @@ def _gated_backward(ctx: Any, grad: Any, grad_gate: Any, grad_up: Any) -> tuple[
     if not torch.compiler.is_compiling():
         ctx.maybe_clear_saved_tensors()  # so that gate and up go before the weights' gradients come
     for_x, for_weight, for_up_weight = ctx.needs_input_grad[:3]
-    activation = ACTIVATIONS[ctx.options["activation"]]
-    if grad is None:
-        grad = torch.zeros_like(gate)
-    if for_x or for_weight:
-        grad_gate = _rows(_sum(activation.backward(grad * up[0], gate), grad_gate))
-    if for_x or for_up_weight or ctx.merged:
-        grad_up = _rows(_sum(grad * activation.function(gate), grad_up))
-    del gate, up
+    grad = torch.zeros_like(gate) if grad is None else grad
+    of_gate, of_up = _through_gate(ctx.options["activation"], grad, gate, *up)
+    grad_gate = None if of_gate is None else _rows(_sum(of_gate, grad_gate))
+    grad_up = _rows(_sum(of_up, grad_up))
+    del gate, up, of_gate, of_up
 
     grad_x = grad_weight = grad_up_weight = None
     if for_x:
         matrices = _gate_and_up_weights(ctx, weight, up_weight, grad_gate)
-        grad_x = torch.addmm(grad_gate @ matrices[0], grad_up, matrices[1]).reshape(ctx.shapes[0])
+        grad_x = grad_gate @ matrices[0]  # of another type if backward runs under autocast
+        in_place = _is_plain(grad_x, grad_up) and grad_x.dtype is grad_up.dtype
+        grad_x = (grad_x.addmm_ if in_place else grad_x.addmm)(grad_up, matrices[1])
+        grad_x = grad_x.reshape(ctx.shapes[0])
         del matrices
     if for_weight and ctx.merged:
         grad_weight = _stacked_products(grad_gate.T, grad_up.T, _rows(x))
@@ -170,15 +171,33 @@ def _gated_backward(ctx: Any, grad: Any, grad_gate: Any, grad_up: Any) -> tuple[
     return grad_x, grad_weight, grad_up_weight, None
 
 
-def _stacked_products(top: Tensor, bottom: Tensor, right: Tensor) -> Tensor:
-    # out= can be neither differentiated nor batched, and the compiler removes the copy by itself.
-    if (
-        torch.is_grad_enabled()
+def _through_gate(
+    name: str, grad: Tensor, gate: Tensor, up: Tensor | None = None
+) -> tuple[Tensor | None, Tensor]:
+    """The gradients of gate, if `up` was kept for that, and of up."""
+    activation = ACTIVATIONS[name]
+    if up is None:
+        return None, grad * activation.function(gate)
+    if _is_plain(grad, gate, up) and (kernel := fused_backward(name, gate.device)):
+        of_gate, of_up = kernel(grad, gate, up)
+        return of_gate, of_up
+    return activation.backward(grad * up, gate), grad * activation.function(gate)
+
+
+def _is_plain(*tensors: Tensor) -> bool:
+    """Whether nothing differentiates, batches, traces or watches a step of backward."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.is_grad_enabled()
         or forward_ad._current_level >= 0
         or torch._C._are_functorch_transforms_active()
-        or torch._C._functorch.is_legacy_batchedtensor(top)
-        or type(top) is not Tensor
-    ):
+        or torch._C._len_torch_dispatch_stack()
+        or any(type(t) is not Tensor or is_legacy_batchedtensor(t) for t in tensors)
+    )
+
+
+def _stacked_products(top: Tensor, bottom: Tensor, right: Tensor) -> Tensor:
+    if not _is_plain(top, right):  # a compiler removes this copy by itself
         return torch.cat((top @ right, bottom @ right))
     result = right.new_empty(2 * top.shape[0], right.shape[1])
     for left, half in zip((top, bottom), result.tensor_split(2), strict=True):

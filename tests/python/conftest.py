@@ -3,6 +3,9 @@ import os
 import pytest
 import torch
 
+# The graphs are tiny, and a pool of compilers takes longer to start than they take to compile.
+os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+
 
 @pytest.fixture
 def cuda():

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 import torch
+import torch.nn.functional as F
 from reference import CALLS, GATES, leaves, randn, relative_error, torch_gated
 from torch import func
 from torch.autograd import forward_ad
@@ -12,6 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import solgemm
+from solgemm._activations import fused_backward
 
 K, N = 64, 48
 
@@ -202,6 +204,19 @@ def test_a_frozen_layer_keeps_no_input(function, rows):
     assert input_alive() is None
     actual = torch.autograd.grad(result.sum(), x)[0]
     assert torch.equal(actual, torch.autograd.grad(function(x, weight).sum(), x)[0])
+
+
+def test_the_fused_backward_kernel_rounds_once(cuda, dtype):
+    grad, up = (randn(3, 1001, device=cuda, dtype=dtype) for _ in range(2))
+    gate = torch.linspace(-120, 120, 3003).view(3, 1001).to(up)
+    exact = [tensor.double().requires_grad_() for tensor in (gate, up)]
+    expected = torch.autograd.grad(F.silu(exact[0]) * exact[1], exact, grad.double())
+    actual = fused_backward("silu", gate.device)(grad, gate, up)
+    for result, reference in zip(actual, expected, strict=True):
+        assert result.dtype == dtype
+        torch.testing.assert_close(
+            result.double(), reference, rtol=torch.finfo(dtype).eps, atol=1e-5
+        )
 
 
 def test_a_retained_graph_runs_backward_again():

@@ -1,6 +1,5 @@
 """Values, shapes, strides and errors of the functions."""
 
-
 import pytest
 import torch
 from reference import (
