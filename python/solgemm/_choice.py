@@ -60,7 +60,9 @@ def _linear_layer(layer: nn.Module, force: bool) -> Proof:
         raise _LeftAloneError("nn.MultiheadAttention reads its weight, and never calls it")
     proof = _layers.prove(layer, own_class(layer))
     _require_class_forward(layer)
-    weight = _layers.stored(layer, "weight")
+    weight = {**vars(layer), **layer._parameters}.get("weight")  # a property would run code
+    if weight is None:
+        raise _LeftAloneError("its weight is computed for each call")
     if device := fsdp.gathering_device(layer, weight):
         weight = _stand_in(weight, weight.dtype, device)
     if obstacle := _layers.weight_obstacle(weight):

@@ -59,10 +59,12 @@ def read(
 ) -> Formula:
     """What `own_class.forward(module, x)` computes. Calls of layers are terms, and are not read."""
     reader = _Reader(module, is_layer)
-    forward = reader.attribute(Fact(own_class, (), own_class), "forward")
     try:
+        forward = reader.attribute(Fact(own_class, (), own_class), "forward")
         result = reader.call(forward, Fact(None, (), module), INPUT)
-    except (TypeError, AttributeError, NameError, ValueError, LookupError, RecursionError) as error:
+    except UnprovenError:
+        raise
+    except Exception as error:  # someone else's code, run on symbols
         raise UnprovenError("its code does more than call layers, activate and multiply") from error
     if not isinstance(result, Term) or len(set(map(id, _terms(result)))) != reader.term_count:
         raise UnprovenError("its code computes values that are no part of its result")

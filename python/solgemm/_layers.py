@@ -11,7 +11,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import torch
 import torch.nn.functional as F  # noqa: F401 (see _subclass)
-from torch import Tensor, nn
+from torch import Tensor, nn, strided
+from torch._C import _is_any_autocast_enabled, _is_torch_function_mode_enabled
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn.modules import module as module_globals
@@ -51,6 +52,9 @@ def prove(module: nn.Module, own_class: type[nn.Module]) -> LinearLayer | _mlp.G
     name = getattr(forward, "__globals__", {}).get("__name__"), getattr(forward, "__qualname__", "")
     if name != _PLAIN_FORWARD and name not in transformers.LINEAR_FORWARDS:
         raise UnprovenError(f"it is a {describe(own_class)}, whose forward is not nn.Linear's")
+    for member in ("weight", "bias", "__call__", "__getattr__", "__getattribute__"):
+        if getattr(own_class, member, None) is not getattr(nn.Linear, member, None):
+            raise UnprovenError(f"it is a {describe(own_class)}, which redefines {member}")
     return LinearLayer(own_class, forward, adds_bias_apart=name != _PLAIN_FORWARD)
 
 
@@ -58,14 +62,12 @@ def describe(kind: type) -> str:
     return f"{kind.__module__}.{kind.__name__}"
 
 
-def weight_obstacle(weight: Tensor | None) -> str | None:
+def weight_obstacle(weight: Tensor) -> str | None:
     """Why the library cannot use this weight where it lies, if it cannot."""
-    if weight is None:
-        return "its weight is computed for each call"
     is_plain = type(weight) in _PLAIN_TENSORS or (
         type(weight) is PackedWeight and weight._is_matrix
     )
-    if not is_plain or weight.layout is not torch.strided:
+    if not is_plain or weight.layout is not strided:
         return "its weight is not a plain tensor (quantised, sparse or sharded)"
     if weight.dtype not in _WEIGHT_DTYPES:
         return "its weight is not float16, bfloat16 or float32"
@@ -76,12 +78,6 @@ def weight_obstacle(weight: Tensor | None) -> str | None:
     if not weight.is_contiguous() and (weight.stride(1) != 1 or weight.stride(0) < weight.size(1)):
         return "its weight's rows are not contiguous"
     return None
-
-
-def stored(layer: nn.Module, name: str) -> Any:  # noqa: ANN401
-    """The layer's weight or bias; None if it has none, or if reading it would run code."""
-    own = layer._parameters  # a microsecond faster than getattr
-    return own[name] if name in own else layer.__dict__.get(name)
 
 
 def runs_class_forward(module: nn.Module) -> bool:
@@ -118,10 +114,10 @@ def has_global_hooks() -> bool:
 
 
 def _takes_input(x: Tensor) -> bool:
-    if type(x) not in _PLAIN_TENSORS or x.is_nested or x.layout is not torch.strided:
+    if type(x) not in _PLAIN_TENSORS or x.is_nested or x.layout is not strided:
         return False
     # A mode may redefine F.linear. PyTorch's own, for tracing and default devices, do not.
-    return not torch._C._is_torch_function_mode_enabled() or all(
+    return not _is_torch_function_mode_enabled() or all(
         type(mode).__module__.startswith("torch.") for mode in _get_current_function_mode_stack()
     )
 
@@ -131,22 +127,25 @@ def _operands(layer: nn.Module) -> tuple[Tensor, Tensor | None] | None:
     proof = layer.__dict__.get(PROOF)
     if type(proof) is not LinearLayer or proof.own_class.forward is not proof.forward:
         return None
-    weight, bias = stored(layer, "weight"), stored(layer, "bias")
+    own: Any = layer._parameters  # a microsecond faster than layer.weight
+    if "weight" not in own or "bias" not in own:
+        own = {**layer.__dict__, **own}  # where pruning and DataParallel put them
+        if "weight" not in own or "bias" not in own:
+            return None
+    weight, bias = own["weight"], own["bias"]
     # Each attribute of a packed weight costs microseconds to read, and its buffer's do not.
     if type(weight) is PackedWeight and weight._is_matrix and not weight._buffer.is_meta:
-        dtype, is_cuda = torch.bfloat16, weight._buffer.is_cuda
+        dtype, memory = torch.bfloat16, weight._buffer
     elif weight_obstacle(weight) is None:
-        dtype, is_cuda = weight.dtype, weight.is_cuda
+        dtype, memory = weight.dtype, weight
     else:
         return None
-    if bias is None:
-        if "bias" not in layer._parameters and "bias" not in layer.__dict__:
-            return None
-    elif type(bias) not in _PLAIN_TENSORS or bias.dtype is not dtype or bias.dim() > 1:
+    if bias is not None and (
+        type(bias) not in _PLAIN_TENSORS or bias.dtype is not dtype or bias.dim() > 1
+    ):
         return None
-    device = "cuda" if is_cuda else "cpu"
-    if torch.is_autocast_enabled(device):
-        dtype = torch.get_autocast_dtype(device)
+    if _is_any_autocast_enabled() and torch.is_autocast_enabled(memory.device.type):
+        dtype = torch.get_autocast_dtype(memory.device.type)
     return (weight, bias) if dtype in _DTYPES else None
 
 
@@ -179,7 +178,9 @@ def _gate_weights(module: nn.Module, mlp: _mlp.GatedMlp, x: Tensor) -> list[Tens
     weights = []
     for path in mlp.projections:
         layer = follow(module, path)
-        operands = _operands(layer) if isinstance(layer, _Patched) else None
+        kind = type(layer)
+        is_patched = issubclass(kind, _Patched) and kind.forward is kind._solgemm_forward
+        operands = _operands(layer) if is_patched else None
         if operands is None or operands[1] is not None or is_hooked(layer):
             return None
         weights.append(operands[0])
@@ -209,6 +210,7 @@ def _mlp_forward(own_class: type[nn.Module]) -> Callable[..., Any]:
 
 class _Patched(nn.Module):
     _solgemm_own_class: ClassVar[type[nn.Module]]
+    _solgemm_forward: ClassVar[Callable[..., Any]]  # stays when someone replaces forward
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         # Pickle cannot find the class by name, and a proof holds only for this process's code.
@@ -241,8 +243,9 @@ def _subclass(own_class: type[nn.Module]) -> type[nn.Module]:
         "_solgemm_own_class": own_class,
         # Tracers read the signature. TorchScript reads the source, but with this file's globals.
         "forward": wraps(own_class.forward)(forward),
+        "_solgemm_forward": forward,
     }
-    mixins = (_Patched, _packing.DenseState) if is_linear else (_Patched,)
+    mixins = (_Patched, _packing.Packable) if is_linear else (_Patched,)
     # The name is kept, because device maps and wrapping policies go by it.
     return type(own_class.__name__, (*mixins, own_class), members)
 

@@ -1,6 +1,8 @@
 """Packs the weights of a model's layers in place, and keeps its state_dict ordinary."""
 
 import gc
+from collections.abc import Callable
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -19,8 +21,22 @@ class _NoGainError(Exception):
     """Why packing a weight is not worth it."""
 
 
-class DenseState(nn.Module):
-    """A linear layer whose state_dict holds an ordinary weight, even while its own is packed."""
+class Packable(nn.Module):
+    """A linear layer that moves, saves and loads as usual while its weight is packed."""
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
+        if not is_packed(self):
+            return super()._apply(fn, recurse)  # type: ignore[no-any-return, no-untyped-call]
+        # PyTorch's own way to move a packed weight fails while a graph or a view holds it.
+        weight, self._parameters["weight"] = _weight(self), None
+        try:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            self._parameters["weight"] = weight
+        with torch.no_grad():
+            if (values := fn(weight)) is not weight:
+                _set_weight(self, values, _optimised_parameters)
+        return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:  # noqa: ANN401
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -69,20 +85,26 @@ def pack_layers(
                         dense[name] = str(reason)
             if not dense.keys().isdisjoint(group):
                 for name, layer in group.items():
-                    unpack_layer(layer)
+                    _unpack_layer(layer)
                     saved.pop(name, None)
                     dense.setdefault(name, "it is fused with a weight that stays dense")
             progress.update(len(group))
     return saved, dense
 
 
-def unpack_layer(layer: nn.Module) -> None:
+def unpack_layers(layers: list[nn.Module]) -> None:
+    optimised = cache(_optimised_parameters)
+    for layer in layers:
+        _unpack_layer(layer, optimised)
+
+
+def _unpack_layer(layer: nn.Module, optimised: Callable[[], set[int]] = set) -> None:
     if is_packed(layer):
         with _same_mode(layer):
-            _set_weight(layer, unpack(_weight(layer).detach()))
+            _set_weight(layer, unpack(_weight(layer).detach()), optimised)
 
 
-def _weight(layer: nn.Module) -> Tensor:
+def _weight(layer: nn.Module) -> nn.Parameter:
     return layer.get_parameter("weight")
 
 
@@ -102,9 +124,14 @@ def _obstacle(layer: nn.Module, tied_to: str | None, optimised: set[int]) -> str
     if tied_to:
         return f"its weight is tied to {tied_to}"
     # from_pretrained leaves requires_grad set, so that alone is no sign of training.
-    if weight.requires_grad and (
-        layer.training or weight.grad is not None or id(weight) in optimised
-    ):
+    is_trained = (
+        layer.training
+        or weight.grad is not None
+        or id(weight) in optimised
+        or weight._backward_hooks
+        or weight._post_accumulate_grad_hooks
+    )
+    if weight.requires_grad and is_trained:
         return "its weight is being trained; if not, call requires_grad_(False) on it"
     return None
 
@@ -117,20 +144,33 @@ def _pack_layer(layer: nn.Module, force: bool) -> int:
     if not (force or supports(packed)):
         raise _NoGainError("no tuned kernel reads it packed, which needs force=True")
     _set_weight(layer, packed)
+    if _weight(layer).is_cuda:
+        # Or the next packed weight takes this one's block, and what it saves is a stranded quarter.
+        torch.cuda.empty_cache()
     return saved
 
 
-def _set_weight(layer: nn.Module, values: Tensor) -> None:
+def _set_weight(layer: nn.Module, values: Tensor, optimised: Callable[[], set[int]] = set) -> None:
     old = _weight(layer)
     new = nn.Parameter(values, old.requires_grad)
     # Libraries mark parameters with attributes. A packed weight has some of its own too.
     own = vars(nn.Parameter(old.detach(), requires_grad=False))
     vars(new).update({name: value for name, value in vars(old).items() if name not in own})
-    new.grad, old.grad = old.grad, None
+    gradient = old.grad
     try:
         torch.utils.swap_tensors(old, new)  # so that whoever holds the parameter holds the new one
-    except RuntimeError:  # a graph, a view or a weak reference has it
-        layer._parameters["weight"] = new
+    except RuntimeError as error:  # a graph, a view or a weak reference has it
+        if type(old) is type(values) and not values.is_meta:  # packed, and on its way elsewhere
+            old.data = values
+        elif old.requires_grad and id(old) in optimised():
+            raise RuntimeError(
+                "solgemm: an optimiser would lose a packed weight that a graph or a view still "
+                "holds; delete those or the optimiser, and try again"
+            ) from error
+        else:
+            layer._parameters["weight"] = new
+    if gradient is not None:
+        _weight(layer).grad = gradient.to(values.device, values.dtype)
 
 
 def _joined(prefix: str, name: str) -> str:

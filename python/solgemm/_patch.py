@@ -39,9 +39,8 @@ class Patch:
         If memory runs out, the model still works, and another call goes on from there. Otherwise
         a second call does nothing.
         """
-        while self._were_dense:
-            _packing.unpack_layer(self._were_dense[-1])
-            self._were_dense.pop()
+        _packing.unpack_layers(self._were_dense)
+        self._were_dense = []
         while self._modules:
             module = self._modules.pop()
             vars(module).pop(_layers.CONSTANT_WEIGHTS, None)

@@ -51,7 +51,9 @@ class Shares:
     def summary(self) -> str:
         text = f"It serves {self.served:.1%} of the weights"
         if self.served_if_cast:
-            text += f", and {self.served_if_cast:.1%} more (float32) only under autocast"
+            text += (
+                f", and {self.served_if_cast:.1%} more (float32) under autocast or mixed precision"
+            )
         if self.embeddings:
             text += f"; {self.embeddings:.1%} are embeddings, which are only looked up"
         return text

@@ -136,6 +136,12 @@ def test_a_layer_that_is_never_called_is_not_claimed():
     assert (patch.changed, patch.served, list(patch.left)) == ({}, 0, ["", "out_proj"])
 
 
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_a_scripted_model_is_left():
+    scripted = torch.jit.script(tiny(hidden_act="swish").get_submodule(MLP))
+    assert solgemm.patch(scripted, force=True).changed == {}
+
+
 def test_lazy_layers_are_left():
     model = nn.Sequential(nn.LazyLinear(8), nn.LazyConv1d(8, 3))
     assert solgemm.patch(model, force=True).changed == {}
@@ -225,6 +231,17 @@ def replace_forward(model, mlp):
     mlp.up_proj.forward = lambda x: -forward(x)
 
 
+def override_forward(model, mlp):
+    kind = type(mlp.up_proj)
+    members = {"forward": lambda self, x: -kind.forward(self, x)}
+    mlp.up_proj.__class__ = type("Negating", (kind,), members)
+
+
+class NegatedCall(nn.Linear):
+    def __call__(self, x):
+        return -super().__call__(x)
+
+
 def set_up_weight(make):
     def change(model, mlp):
         mlp.up_proj.weight = nn.Parameter(make(mlp.up_proj.weight.data))
@@ -238,6 +255,8 @@ CHANGES = {
     "activation hook": lambda _, mlp: mlp.act_fn.register_forward_hook(lambda m, x, y: -y),
     "other activation": lambda _, mlp: setattr(mlp, "act_fn", nn.ReLU()),
     "replaced forward": replace_forward,
+    "overridden forward": override_forward,
+    "overridden call": lambda _, mlp: setattr(mlp.up_proj, "__class__", NegatedCall),
     "adapter": add_adapter,
     "quantised layer": lambda _, mlp: setattr(mlp, "up_proj", Int8Linear(mlp.up_proj)),
     "quantised weight": set_up_weight(lambda weight: weight.as_subclass(ScaledWeight)),

@@ -95,8 +95,9 @@ def test_each_dense_weight_is_freed_before_the_next_is_packed(monkeypatch):
 
 
 def test_peak_memory_is_the_model_and_one_layer(cuda):
-    layers = (nn.Linear(1024, 1024, False, cuda, torch.bfloat16) for _ in range(8))
-    model, one_layer = nn.Sequential(*layers).eval(), 2 * 1024 * 1024
+    torch.cuda.empty_cache()
+    layers = (nn.Linear(4096, 4096, False, cuda, torch.bfloat16) for _ in range(4))
+    model, one_layer = nn.Sequential(*layers).eval(), 2 * 4096 * 4096
     for layer in model:
         nn.init.normal_(layer.weight)
 
@@ -106,10 +107,12 @@ def test_peak_memory_is_the_model_and_one_layer(cuda):
         result = step()
         return result, torch.cuda.max_memory_allocated() - before
 
-    before = torch.cuda.memory_allocated()
-    _, peak = growth(lambda: solgemm.patch(model, force=True, pack=True))
+    reserved = torch.cuda.memory_reserved()
+    patch, peak = growth(lambda: solgemm.patch(model, force=True, pack=True))
     assert peak <= one_layer
-    assert before - torch.cuda.memory_allocated() > 0.24 * 8 * one_layer
+    assert sum(patch.packed.values()) > 0.24 * 4 * one_layer
+    # It is the GPU's again, but for the allocator's rounding to 2 MiB.
+    assert reserved - torch.cuda.memory_reserved() >= sum(patch.packed.values()) - 5 * 2**21
     for step in (model.state_dict, lambda: pickle.dumps(model)):
         assert growth(step)[1] <= one_layer
 
@@ -147,6 +150,7 @@ DENSE = {
     "training mode": (lambda model: model.train(), "being trained"),
     "a gradient": (lambda model: model(TOKENS).logits.sum().backward(), "being trained"),
     "an optimiser": (optimise, "being trained"),
+    "a gradient hook": (lambda m: m.get_submodule(Q).weight.register_hook(abs), "being trained"),
     "float16": (lambda model: model.half(), "float16, and only bfloat16 packs"),
     "float32": (lambda model: model.float(), "float32, and only bfloat16 packs"),
     "shared rows": (share_rows, "tied to rows"),
@@ -321,9 +325,31 @@ def test_new_weights_are_packed(device, update):
 @pytest.mark.parametrize("cast", [nn.Module.half, nn.Module.float])
 def test_a_cast_unpacks(cast):
     model, patch, dense = pair()
+    weight = model.lm_head.weight
     assert torch.equal(logits(cast(model)), logits(cast(dense)))
+    assert model.lm_head.weight is weight
     patch.undo()
     assert {p.dtype for p in model.parameters()} == {dense.dtype}
+
+
+def test_a_model_moves_while_a_graph_holds_its_weights(device):
+    model, _, dense = pair()
+    _graph, weight = model(TOKENS), model.lm_head.weight
+    model._apply(torch.clone)  # as a move does, where there is but one device
+    assert torch.equal(logits(model.to(device)), logits(dense.to(device)))
+    assert model.lm_head.weight is weight
+    assert len(packed_names(model)) == LAYERS
+
+
+def test_undo_never_takes_a_weight_from_its_optimiser():
+    model, patch, _ = pair()
+    optimiser, graph = optimise(model), model(TOKENS)
+    with pytest.raises(RuntimeError, match="an optimiser would lose"):
+        patch.undo()
+    del graph
+    patch.undo()
+    assert packed_names(model) == set()
+    assert list(map(id, model.parameters())) == list(map(id, optimiser.param_groups[0]["params"]))
 
 
 def train(model, steps=2):
@@ -359,8 +385,8 @@ def test_lora_trains_on_a_packed_base_and_merges(device, targets):
     assert all(map(torch.equal, actual, expected))
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_a_compiled_model_reads_packed_weights_and_their_updates(device, backend):
+def test_a_compiled_model_reads_packed_weights_and_their_updates(device):
+    backend = "inductor" if device == "cpu" else "aot_eager"  # Inductor starts slowly on a GPU
     model, _, dense = pair(device)
     mlp, x = model.get_submodule(MLP), torch.randn(3, 128).to(device, torch.bfloat16)
     compiled = torch.compile(mlp, fullgraph=True, backend=backend)

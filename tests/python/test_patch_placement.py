@@ -43,6 +43,16 @@ def test_a_device_map_in_either_order(device, patch_first):
     assert library_calls(model) == CALLS
 
 
+def test_a_model_with_a_device_map_packs(device):
+    model = tiny(dtype=torch.bfloat16, hidden_size=128, head_dim=64, intermediate_size=128)
+    dispatch(model.to(device))
+    solgemm.patch(model, force=True)
+    expected = logits(model)
+    assert len(solgemm.patch(model, force=True, pack=True).packed) == 8
+    assert library_calls(model) == CALLS
+    assert torch.equal(logits(model), expected)
+
+
 def test_a_model_whose_hooks_were_removed():
     model = tiny()
     dispatch(model)
@@ -124,6 +134,12 @@ def test_fsdp_in_either_order(mesh, patch_first, stored):
     assert isinstance(model.lm_head, FSDPModule)
     assert not any("solgemm" in str(type(module).__mro__) for module in model.modules())
     assert torch.equal(logits(model), logits(reference))
+
+
+def test_sharded_weights_stay_dense(mesh):
+    model = fully_shard(tiny(dtype=torch.bfloat16), mesh=mesh)
+    patch = solgemm.patch(model, force=True, pack=True)
+    assert (patch.packed, set(patch.dense.values())) == ({}, {"its weight is sharded"})
 
 
 @pytest.mark.parametrize("patch_first", [False, True])

@@ -147,12 +147,13 @@ def test_float32_weights_are_served_under_autocast_only(device):
     reference, tokens = copy.deepcopy(model), TOKENS.to(device)
     patch = solgemm.patch(model, force=True)
     assert (len(patch.changed), patch.served) == (9, 0)
-    assert "82.3% more (float32) only under autocast" in str(patch)
+    assert "82.3% more (float32) under autocast" in str(patch)
     assert library_calls(model) == {}
     assert torch.equal(logits(model), logits(reference))
 
     with torch.autocast(device, torch.float16):
         assert library_calls(model) == {"linear": 6, "swiglu": 1}
+    with torch.autocast(device, torch.float16):  # anew, as it keeps casts made without gradients
         losses = [each(tokens, labels=tokens).loss for each in (model, reference)]
     sum(losses).backward()
     for actual, expected in zip(model.parameters(), reference.parameters(), strict=True):

@@ -8,7 +8,8 @@ LINEAR_FORWARDS = (("transformers.models.falcon.modeling_falcon", "FalconLinear.
 
 def gate_and_up(module: nn.Module) -> tuple[str, ...]:
     """The names of these projections, if the module is named as a gated MLP is."""
+    children = {name for name, child in module._modules.items() if child is not None}
     for names in (("gate_proj", "up_proj"), ("gate_up_proj",)):
-        if all(module._modules.get(name) is not None for name in (*names, "down_proj")):
+        if children.issuperset((*names, "down_proj")):
             return names
     return ()
