@@ -26,6 +26,22 @@ struct Epilogue {
   }
 };
 
+// Which epilogues a kernel has code for. A kernel's last tile runs that code cold, from DRAM, so
+// the Hopper kernels are built a second time for the usual ones alone: that saves up to 4 us a
+// call.
+enum class Epilogues : uint8_t { kUsual, kAll };
+
+constexpr Epilogues smallest_set_with(const Epilogue& epilogue) {
+  const bool usual = (epilogue.gate == SOLGEMM_LINEAR || epilogue.gate == SOLGEMM_SWIGLU) &&
+                     !epilogue.f32_output && epilogue.gate_sums == nullptr;
+  return usual ? Epilogues::kUsual : Epilogues::kAll;
+}
+
+template <Epilogues kSet>
+SOLGEMM_HOST_DEVICE constexpr bool writes_f32(const Epilogue& epilogue) {
+  return kSet == Epilogues::kAll && epilogue.f32_output;
+}
+
 // Turns one thread's sums into results, in place. Under a gate, runs of Place::kRun sums of gate
 // and of up rows alternate, and each result takes the place of the first of its pair.
 //
@@ -35,7 +51,7 @@ struct Epilogue {
 //   store_preactivations(sums)    rounds and writes every sum
 //   store_f32(sums)               writes the results
 // Results of 16 bits are the caller's to round and write, each kernel in its own fastest way.
-template <typename Place, int kCount>
+template <Epilogues kSet = Epilogues::kAll, typename Place, int kCount>
 SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue, const Place& place,
                                                        float (&sums)[kCount]) {
   constexpr int kRun = Place::kRun;
@@ -48,21 +64,26 @@ SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue,
   };
   place.add_bias(sums);
   if (epilogue.gated()) {
-    if (epilogue.gate_sums != nullptr) place.store_preactivations(sums);
-    if (place.up_first()) {
-      for_each_pair([](float& first, float& second) {
-        const float up = first;
-        first = second;
-        second = up;
-      });
+    if constexpr (kSet == Epilogues::kAll) {
+      if (epilogue.gate_sums != nullptr) place.store_preactivations(sums);
     }
-    with_activation(epilogue.gate, [&](auto activation) {
-      for_each_pair([](float& gate, const float& up) {
-        gate = arithmetic::multiply(decltype(activation)::of(gate), up);
+    const bool up_first = place.up_first();
+    const auto activate = [&](auto activation) {
+      for_each_pair([&](float& first, float& second) {
+        const float activated = decltype(activation)::of(up_first ? second : first);
+        first = arithmetic::multiply(activated, up_first ? first : second);
+        second = 0;  // frees its register
       });
-    });
+    };
+    if constexpr (kSet == Epilogues::kAll) {
+      with_activation(epilogue.gate, activate);
+    } else {
+      activate(Silu{});
+    }
   }
-  if (epilogue.f32_output) place.store_f32(sums);
+  if constexpr (kSet == Epilogues::kAll) {
+    if (epilogue.f32_output) place.store_f32(sums);
+  }
 }
 
 }  // namespace solgemm::internal

@@ -12,6 +12,11 @@ namespace solgemm::internal {
 inline constexpr int64_t kElementBytes = 2;
 inline constexpr int64_t kAlignedBytes = 16;
 
+// Of 16-bit elements.
+inline bool rows_aligned(const void* data, int64_t stride) {
+  return (reinterpret_cast<uintptr_t>(data) | (stride * kElementBytes)) % kAlignedBytes == 0;
+}
+
 // A matrix as the caller gave it.
 struct Operand {
   const char* name;

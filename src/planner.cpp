@@ -42,7 +42,10 @@ bool tma_can_address(const Shape& shape) {
 }  // namespace
 
 Kernel best_kernel(const Shape& shape, const Gpu& gpu) {
-  return tma_can_address(shape) && !shape.packed ? gpu.tuned_kernel : Kernel::kPortable;
+  // Only Hopper's kernel decodes packed weights, and only those with one list a group.
+  const bool reads_weights =
+      !shape.packed || (gpu.tuned_kernel == Kernel::kHopper && shape.k <= packed::kSpanColumns);
+  return tma_can_address(shape) && reads_weights ? gpu.tuned_kernel : Kernel::kPortable;
 }
 
 Plan choose_plan(const Shape& shape, const Gpu& gpu, Kernel kernel) {
@@ -91,7 +94,7 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
        << "tile     " << tile.rows << " weight rows x " << tile.tokens << " tokens\n"
        << "tiles    " << ceil_div<int64_t>(shape.n, tile_columns(plan, shape)) << " along N x "
        << ceil_div<int64_t>(shape.m, tile.tokens) << " along M\n";
-  if (shape.packed) text << "weights  packed, and decoded in registers\n";
+  if (shape.packed) text << "weights  packed, 12 bits each\n";
   if (kernel == Kernel::kPortable) return text.str();
   text << "form     " << (tile.form == Form::kSwapped ? "swapped: weights" : "plain: tokens")
        << " on the MMA's M side\n"

@@ -87,10 +87,7 @@ Weights<Operand> set_preactivations(const solgemm_args& args, Epilogue& epilogue
   return {first, up};
 }
 
-bool aligned(const InputMatrix& matrix) {
-  const auto address = reinterpret_cast<uintptr_t>(matrix.data);
-  return (address | (matrix.stride * kElementBytes)) % kAlignedBytes == 0;
-}
+bool aligned(const InputMatrix& matrix) { return rows_aligned(matrix.data, matrix.stride); }
 
 }  // namespace
 

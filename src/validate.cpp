@@ -61,7 +61,7 @@ const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const bool hopper = plan.kernel == Kernel::kHopper;
   if (const char* rule = broken_tile_rule(plan, shape)) return rule;
   if (const char* rule = broken_schedule_rule(plan)) return rule;
-  if (const char* rule = hopper ? hopper::broken_rule(plan) : blackwell::broken_rule(plan)) {
+  if (const char* rule = hopper ? hopper::broken_rule(plan, shape) : blackwell::broken_rule(plan)) {
     return rule;
   }
   return broken_pipeline_rule(

@@ -41,7 +41,7 @@ inline Planner always(const std::vector<internal::Plan>& plans) {
 class HopperTest : public testing::Test {
  protected:
   void SetUp() override {
-    if (!why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
+    SOLGEMM_NEED_GPU();
     if (internal::current_gpu().tuned_kernel != internal::Kernel::kHopper) {
       GTEST_SKIP() << "needs a Hopper GPU";
     }

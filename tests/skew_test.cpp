@@ -44,7 +44,7 @@ using Skew = HopperTest;
 TEST_F(Skew, LoadsDelayedAtRandom) {
   const Backend skewed = backend_of(always(skewed_plans()), launch_skewed);
   for (const int64_t k : {704, 712}) {  // whole runs in one copy, and box by box
-    for (const Epilogue epilogue : {Epilogue::kLinear, Epilogue::kSwiglu}) {
+    for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
       EXPECT_TRUE(is_right_under_every_plan(
           skewed, {.m = 350, .n = 648, .k = k, .epilogue = epilogue, .with_bias = true}));
     }

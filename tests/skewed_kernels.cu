@@ -38,7 +38,8 @@ template <int kWidth, typename TileForm>
 const void* kernel() {
   using Transport = Skewed<internal::MulticastTransport<TileForm>>;
   return reinterpret_cast<const void*>(
-      &internal::hopper::gemm_kernel<__half, kWidth, TileForm, Transport>);
+      &internal::hopper::gemm_kernel<__half, kWidth, TileForm, internal::Epilogues::kUsual,
+                                     Transport>);
 }
 
 }  // namespace

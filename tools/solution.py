@@ -19,20 +19,20 @@ INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 class Target(NamedTuple):
     kernel: str  # its folder in src/kernels
+    source: str  # in that folder: the dense fp16 kernels
     hardware: str  # the harness's name for it
 
 
-TARGETS = {"sm_100a": Target("blackwell", "B200"), "sm_90a": Target("hopper", "LOCAL")}
+TARGETS = {
+    "sm_100a": Target("blackwell", "launch.cu", "B200"),
+    "sm_90a": Target("hopper", "variants/f16_usual.cu", "LOCAL"),
+}
 
 
 def translation_units(target: Target) -> list[Path]:
     """The host code of the CUDA back end, and the target's fp16 kernels."""
-    folder = SOURCES / "kernels" / target.kernel
-    kernels = [p for p in sorted(folder.rglob("*.cu")) if not p.stem.endswith("bf16")]
-    if not kernels:
-        raise FileNotFoundError(f"src/kernels/{target.kernel} holds no kernel")
     host = [p for p in SOURCES.rglob("*.cpp") if p.relative_to(SOURCES).parts[0] not in NOT_NEEDED]
-    return [ENTRY, *sorted(host), *kernels]
+    return [ENTRY, *sorted(host), SOURCES / "kernels" / target.kernel / target.source]
 
 
 def find_include(name: str, includer: Path) -> Path:

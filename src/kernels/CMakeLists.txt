@@ -1,5 +1,6 @@
 # The planners are plain C++ and in every build, for `solgemm explain`.
-target_sources(solgemm_objects PRIVATE blackwell/plan.cpp hopper/plan.cpp portable/plan.cpp)
+target_sources(solgemm_objects PRIVATE blackwell/plan.cpp hopper/packed_plan.cpp hopper/plan.cpp
+                                       portable/plan.cpp)
 
 function(add_kernels gencode)
   target_sources(solgemm_objects PRIVATE ${ARGN})
@@ -9,11 +10,13 @@ endfunction()
 
 if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_objects PRIVATE tiled/launch.cpp tiled/params.cpp tiled/tensor_map.cpp
-                                         weights/dense.cpp)
+                                         weights/dense.cpp weights/packed.cpp)
   add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/launch.cu weights/packing.cu)
 endif()
 if(SOLGEMM_WITH_HOPPER)
-  add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants_f16.cu hopper/variants_bf16.cu)
+  add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants/packed_usual.cu
+              hopper/variants/bf16_all.cu hopper/variants/f16_all.cu hopper/variants/packed_all.cu
+              hopper/variants/bf16_usual.cu hopper/variants/f16_usual.cu)
 endif()
 if(SOLGEMM_WITH_BLACKWELL)
   add_kernels("${SOLGEMM_BLACKWELL_GENCODE}" blackwell/launch.cu)

@@ -7,8 +7,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "activations.h"
-
 namespace solgemm::internal {
 
 template <typename Element>
@@ -27,10 +25,6 @@ __device__ inline uint32_t round_pair(float low, float high) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   }
   return pair;
-}
-
-__device__ inline float swiglu(float gate, float up) {
-  return arithmetic::multiply(Silu::of(gate), up);
 }
 
 }  // namespace solgemm::internal

@@ -13,19 +13,22 @@ struct OutputOf {
   int64_t stride;
   Index rows;
   Index columns;
-  bool aligned;   // every row starts on a multiple of 16 bytes
+  bool aligned;       // every row starts on a multiple of 16 bytes
+  bool sums_aligned;  // the same of the preactivations
   bool up_first;  // in each 16 weight rows of a gated tile, the 8 up rows precede the 8 gate rows
   Epilogue epilogue;
 
   static OutputOf of(const Problem& problem) {
-    const auto address = reinterpret_cast<uintptr_t>(problem.output);
+    const Epilogue& epilogue = problem.shape.epilogue;
     return {.data = problem.output,
             .stride = problem.output_stride,
             .rows = static_cast<Index>(problem.shape.m),
             .columns = static_cast<Index>(problem.shape.n),
-            .aligned = (address | (problem.output_stride * kElementBytes)) % kAlignedBytes == 0,
+            .aligned = rows_aligned(problem.output, problem.output_stride),
+            .sums_aligned = rows_aligned(epilogue.gate_sums, epilogue.sums_stride) &&
+                            rows_aligned(epilogue.up_sums, epilogue.sums_stride),
             .up_first = false,
-            .epilogue = problem.shape.epilogue};
+            .epilogue = epilogue};
   }
 };
 

@@ -82,6 +82,7 @@ __device__ void store_if(bool wanted, Element* target, float value) {
 //   first_cell()   where the first lies in it, among the first 8 of 16 rows
 //   step_to(i)     how far on sum i lies
 //   add_bias(sums)
+//   store_preactivations(sums), if it has a faster way than the one here
 // These stores go straight from the registers, and nothing hides them.
 template <typename Element, typename Index, typename Sums>
 struct Place {
@@ -99,6 +100,15 @@ struct Place {
 
   template <int kCount>
   __device__ __forceinline__ void store_preactivations(const float (&sums)[kCount]) const {
+    if constexpr (requires(const Sums& faster) { faster.store_preactivations(sums); }) {
+      own.store_preactivations(sums);
+    } else {
+      store_each_preactivation(sums);
+    }
+  }
+
+  template <int kCount>
+  __device__ __forceinline__ void store_each_preactivation(const float (&sums)[kCount]) const {
     const Epilogue& epilogue = output.epilogue;
     const int64_t stride = epilogue.sums_stride;
     const Window own_part = window(stride);
@@ -153,10 +163,11 @@ struct Place {
   }
 };
 
-template <typename Element, typename Index, typename Sums, int kCount>
+template <typename Element, Epilogues kSet = Epilogues::kAll, typename Index, typename Sums,
+          int kCount>
 __device__ __forceinline__ void finish_sums(const OutputOf<Index>& output, const Sums& own,
                                             float (&sums)[kCount]) {
-  apply_epilogue(output.epilogue, Place<Element, Index, Sums>{output, own}, sums);
+  apply_epilogue<kSet>(output.epilogue, Place<Element, Index, Sums>{output, own}, sums);
 }
 
 }  // namespace solgemm::internal

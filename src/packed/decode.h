@@ -43,7 +43,7 @@ struct Matrix {
     return vector;
   }
 
-  // Calls use(column, high byte) for the row's exceptions in [begin, end), which lies in one span.
+  // Calls use(column, base) for the row's exceptions in [begin, end), which lies in one span.
   template <typename Use>
   SOLGEMM_HOST_DEVICE void for_each_exception(int64_t row, int64_t begin, int64_t end,
                                               const Use& use) const {
@@ -71,19 +71,19 @@ struct Matrix {
       const int64_t column = box_start + column_of_place(place);
       if (row_of_place(place) == static_cast<int>(own_row % kUnitRows) && column >= begin &&
           column < end) {
-        use(column, exception & 0xffU);
+        use(column, exception % kMagnitudes);
       }
     }
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE Vector vector(int64_t row, int64_t column) const {
     Vector vector = usual_vector(row, column);
-    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t high) {
+    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t base) {
       const int shift = at % 2 == 0 ? 8 : 24;
       SOLGEMM_UNROLL
       for (int pair = 0; pair < 4; ++pair) {  // registers have no run-time index
         if (pair != at / 2 % 4) continue;
-        vector.pairs[pair] = (vector.pairs[pair] & ~(0xffU << shift)) | (high << shift);
+        vector.pairs[pair] = (vector.pairs[pair] & ~(0x7fU << shift)) | (base << shift);
       }
     });
     return vector;

@@ -60,11 +60,12 @@ class LaneEncoder {
       const int64_t column = (box * kUnitColumns) + column_of_place((lane * kLaneWeights) + i);
       if (column >= dense.columns) continue;
       const uint16_t weight = dense.row(row)[column];
-      const uint32_t nibble = ((weight >> 8) & 0x80U) | ((magnitude_of(weight) - base) % kWindow);
+      const uint32_t offset = is_exception(weight, base) ? 0 : magnitude_of(weight) - base;
+      const uint32_t nibble = ((weight >> 8) & 0x80U) | offset;
       const uint32_t placed = nibble << (i % 4 * 8);
       nibbles_[i / 8] |= i / 4 % 2 == 0 ? placed : (placed << 4) | (placed >> 28);
       low_[i / 4] |= (weight & 0xffU) << (i % 4 * 8);
-      high_[i / 4] |= static_cast<uint32_t>(weight >> 8) << (i % 4 * 8);
+      magnitudes_[i / 4] |= magnitude_of(weight) << (i % 4 * 8);
       exceptions_ |= static_cast<uint32_t>(is_exception(weight, base)) << i;
     }
   }
@@ -88,7 +89,7 @@ class LaneEncoder {
     for (int i = 0; i < kLaneWeights; ++i) {
       if ((exceptions_ >> i) % 2 == 0 || index >= end) continue;
       list[index++] = (box_ << kBoxShift) | (((lane_ * kLaneWeights) + i) << kPlaceShift) |
-                      ((high_[i / 4] >> (i % 4 * 8)) & 0xffU);
+                      ((magnitudes_[i / 4] >> (i % 4 * 8)) & 0xffU);
     }
     return index;
   }
@@ -97,7 +98,7 @@ class LaneEncoder {
   uint32_t lane_;
   uint32_t box_;
   uint32_t low_[kSlices] = {};
-  uint32_t high_[kSlices] = {};
+  uint32_t magnitudes_[kSlices] = {};
   uint32_t nibbles_[kSlices / 2] = {};
   uint32_t exceptions_ = 0;
 };

@@ -1,7 +1,8 @@
 // Lossless 12-bit bf16 weights, for the host and for every kernel. docs/packed.md draws the format.
 //
 // A weight keeps its low byte. Its high byte becomes a nibble: the sign, and an offset of 0 to 7
-// from its row's base. A high byte outside that window is an exception, and is listed apart.
+// from its row's base. A weight outside that window is an exception: its offset is 0, and a list
+// gives it a base of its own.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ inline constexpr int kUnitBytes = kUnitWeights * 3 / 2;
 inline constexpr int kWindow = 8;
 inline constexpr int kMagnitudes = 128;  // of a high byte
 
-// An exception is 32 bits: its box within the span, its place in the unit, and its high byte. Each
+// An exception is 32 bits: its box within the span, its place in the unit, and its base. Each
 // group has a sorted list of them for each span of boxes.
 inline constexpr int kPlaceShift = 8;
 inline constexpr int kBoxShift = 17;

@@ -63,7 +63,7 @@ Backend model_backend(const Planner& planner, const Sabotage& sabotage = {}) {
 class BlackwellModel : public testing::Test {
  protected:
   void SetUp() override {
-    if (!why_no_gpu().empty()) GTEST_SKIP() << why_no_gpu();
+    SOLGEMM_NEED_GPU();
     if (internal::current_gpu().compute_capability != 90) GTEST_SKIP() << "not a Hopper GPU";
   }
 };

@@ -11,11 +11,11 @@ namespace solgemm::internal::hopper {
 // One warpgroup's share of every tile: 64 by kWidth. Between two tiles it only rounds the sums. The
 // rest are chores, spread along K: storing each chunk of the tile before, and then finding this
 // tile's place in C. The warpgroups do theirs in turn, so that one always feeds the tensor cores.
-template <typename Element, int kWidth, typename TileForm>
+template <typename Element, int kWidth, typename TileForm, Epilogues kSet>
 class Consumer {
  public:
   static constexpr int kSums = kWidth / 2;
-  static constexpr bool kNeedsMoreRegisters = kSums > 64;
+  static constexpr int kRegisters = kSums > 64 ? 232 : kRegistersAtLaunch;
 
   // `warp` counts the consumers'.
   __device__ Consumer(const DenseParams& params, int warp)
@@ -25,6 +25,8 @@ class Consumer {
         walk_(params_.schedule),
         results_(params_, warp) {}
 
+  __device__ static void begin() {}
+
   __device__ __forceinline__ void run() {
     ptx::wait_for_previous_kernel();
     for (; !walk_.done(); walk_.advance()) {
@@ -32,10 +34,10 @@ class Consumer {
       multiply(sums);
 #pragma unroll 1
       while (next_chore_ < kChores) do_chore();
-      results_.take(sums, walk_, warp_ * kWarpRows);
-      next_chore_ = params_.output.epilogue.f32_output ? kChunks : 0;
+      results_.template take<kSet>(sums, walk_, warp_ * kWarpRows);
+      next_chore_ = writes_f32<kSet>(params_.output.epilogue) ? kChunks : 0;
     }
-    if (params_.output.epilogue.f32_output) return;
+    if (writes_f32<kSet>(params_.output.epilogue)) return;
     // Nothing hides the last tile's stores, so they are spared the loop's predicates.
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) results_.store_chunk(chunk);
@@ -76,11 +78,11 @@ class Consumer {
   int next_chore_ = kChunks;  // the first tile has none before it
 };
 
-template <typename Element, int kWidth, typename TileForm,
+template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
           typename Transport = MulticastTransport<TileForm>>
 __global__ void __launch_bounds__(kMaxThreads, 1)
     gemm_kernel(const __grid_constant__ DenseParams params) {
-  run_roles<Consumer<Element, kWidth, TileForm>, Transport>(params);
+  run_roles<Consumer<Element, kWidth, TileForm, kSet>, Transport>(params);
 }
 
 }  // namespace solgemm::internal::hopper

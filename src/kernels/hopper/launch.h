@@ -5,13 +5,25 @@
 #include "kernels/tiled/launch.h"
 
 namespace solgemm::internal {
+namespace hopper {
+
+template <Epilogues kSet>
+const void* variant(const Shape& shape, const Plan& plan) {
+  if (plan.tile.packed) return packed_variant<kSet>(plan);
+  return shape.dtype == SOLGEMM_BF16 ? dense_variant<SOLGEMM_BF16, kSet>(plan)
+                                     : dense_variant<SOLGEMM_F16, kSet>(plan);
+}
+
+}  // namespace hopper
 
 inline void launch_hopper(const Problem& problem, const Plan& plan, const Gpu& gpu) {
 #ifdef SOLGEMM_ONLY_F16
-  const void* function = hopper::f16_variant(plan);
+  const void* function = hopper::dense_variant<SOLGEMM_F16, Epilogues::kUsual>(plan);
 #else
-  const void* function =
-      problem.shape.dtype == SOLGEMM_BF16 ? hopper::bf16_variant(plan) : hopper::f16_variant(plan);
+  const Shape& shape = problem.shape;
+  const void* function = smallest_set_with(shape.epilogue) == Epilogues::kUsual
+                             ? hopper::variant<Epilogues::kUsual>(shape, plan)
+                             : hopper::variant<Epilogues::kAll>(shape, plan);
 #endif
   launch_tiled({function, hopper::threads(plan), hopper::tile_demand(plan)}, problem, plan, gpu);
 }

@@ -20,7 +20,8 @@ class MmaStream {
       : params_(params.tiled),
         layout_(params.weights),
         first_group_(warpgroup * kMmaRows / kGroupRows),
-        ring_(params.tiled) {}
+        ring_(params.tiled),
+        release_(params.tiled) {}
 
   // Stages of this tile that have been started.
   [[nodiscard]] __device__ int step() const { return step_; }
@@ -44,8 +45,6 @@ class MmaStream {
   }
 
  private:
-  static constexpr uint32_t kNoStage = 0;
-
   // An MMA's width is part of the instruction, so this bisects [kFrom, kTo) for the tail's.
   template <int kFrom, int kTo>
   __device__ __forceinline__ void multiply_tail(Sums& sums, int end) {
@@ -76,8 +75,8 @@ class MmaStream {
       multiply_box<kUsedWidth>(sums, weights, tokens, step_);
       ring_.advance();
       ptx::wgmma_wait<1>();
-      release();
-      unreleased_ = empty_barrier;
+      release_.flush();
+      release_.hold(empty_barrier);
       if constexpr (kUsedWidth == kWidth) {  // a tail has stages of one box
 #pragma unroll 1
         for (int box = 1; box < params_.stage_boxes; ++box) {
@@ -106,15 +105,7 @@ class MmaStream {
 
   __device__ __forceinline__ void drain() {
     ptx::wgmma_wait<0>();
-    release();
-  }
-
-  // Each consumer warp of the cluster arrives on every CTA's empty barrier.
-  __device__ void release() {
-    if (unreleased_ != kNoStage && ptx::lane() < params_.schedule.cluster) {
-      ptx::arrive_in_cta(unreleased_, ptx::lane());
-    }
-    unreleased_ = kNoStage;
+    release_.flush();
   }
 
   const TiledParams& params_;
@@ -122,7 +113,7 @@ class MmaStream {
   int first_group_;  // of the rows on the MMA's M side
   Ring ring_;
   int step_ = 0;
-  uint32_t unreleased_ = kNoStage;  // the empty barrier of a stage that MMAs may still be reading
+  StageRelease release_;
 };
 
 }  // namespace solgemm::internal::hopper

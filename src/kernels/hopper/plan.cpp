@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "kernels/hopper/packed_plan.h"
 #include "kernels/hopper/tile.h"
 #include "kernels/tiled/planning.h"
 
@@ -17,11 +18,6 @@ constexpr int kTokenStep = hopper::kSwappedWidths.step;
 constexpr size_t kCandidateTiles = 4;
 
 bool is_swapped(const Plan& plan) { return plan.tile.form == Form::kSwapped; }
-
-double linear_read_ns(const Shape& shape, const Gpu& gpu) {
-  constexpr double kReachableShare = 0.92;
-  return weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
-}
 
 // Wide tiles that read their weights more than once gain less from long stages than from many.
 int best_stage_k(const Plan& plan, const Shape& shape, const Gpu& gpu) {
@@ -69,9 +65,7 @@ double dram_ns(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   return (1 + waste) * linear_read_ns(shape, gpu);
 }
 
-// The modelled time to the 8th power: the slower part decides, and the other counts as it nears it.
 double cost(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  const auto eighth_power = [](double x) { return (x * x) * (x * x) * ((x * x) * (x * x)); };
   return eighth_power(sm_ns(plan, shape, gpu)) + eighth_power(dram_ns(plan, shape, gpu));
 }
 
@@ -177,6 +171,7 @@ Plan with_tail_and_draining(Plan plan, const Shape& shape, const Gpu& gpu) {
 }  // namespace
 
 Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
+  if (shape.packed) return default_packed_plan(shape, gpu);
   Plan plan = best_tile(shape, gpu);
   plan =
       with_ring(plan, best_stage_k(plan, shape, gpu), best_cluster(plan, shape, gpu), shape, gpu);
@@ -187,6 +182,7 @@ Plan default_hopper_plan(const Shape& shape, const Gpu& gpu) {
 }
 
 std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
+  if (shape.packed) return packed_plans(shape, gpu);
   std::vector<Plan> tiles;
   for_each_tile(shape, gpu, [&](const Plan& plan) { add_new(tiles, plan); });
   std::ranges::sort(tiles, {}, [&](const Plan& plan) { return cost(plan, shape, gpu); });

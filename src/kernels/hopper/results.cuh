@@ -30,9 +30,10 @@ class Results<Element, kWidth, SwappedForm> {
     writer_.begin(tile, first / kMmaRows * kMmaRows);
   }
 
+  template <Epilogues kSet>
   __device__ __forceinline__ void take(float (&sums)[kWidth / 2], const TileWalk& walk, int first) {
-    finish_sums<Element>(params_.output, SwappedFragment<TileWalk>{{walk, {first, 0}}, bias_},
-                         sums);
+    using Own = WrittenFragment<Element, SwappedFragment<TileWalk>, Writer>;
+    finish_sums<Element, kSet>(params_.output, Own{{{walk, {first, 0}}, bias_}, writer_}, sums);
 #pragma unroll
     for (int half = 0; half < kHalfPatches; ++half) {
       halves_[half] = round_four<Element>(&sums[4 * half]);
@@ -70,10 +71,11 @@ class Results<Element, kWidth, PlainForm> {
 
   __device__ void expect(const Tile& tile, int first) { writer_.begin(tile, first); }
 
+  template <Epilogues kSet>
   __device__ __forceinline__ void take(float (&sums)[kWidth / 2], const TileWalk& walk, int first) {
     const Output& output = params_.output;
-    finish_sums<Element>(output, PlainFragment<Element, TileWalk>{{walk, {first, 0}}, output},
-                         sums);
+    using Own = WrittenFragment<Element, PlainFragment<Element, TileWalk>, PlainWriter>;
+    finish_sums<Element, kSet>(output, Own{{{walk, {first, 0}}, output}, writer_}, sums);
     if (output.epilogue.gated()) {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {

@@ -9,29 +9,36 @@
 namespace solgemm::internal::hopper {
 
 inline constexpr int kMaxThreads = (1 + kMaxConsumers) * kWarpgroupThreads;
-inline constexpr int kProducerRegisters = 40;
-inline constexpr int kConsumerRegisters = 232;
+inline constexpr int kRegistersAtLaunch = 168;  // of a thread, which is all an SM has
 
 template <typename Consumer, typename Transport, typename Layout>
 __device__ __forceinline__ void run_roles(const KernelParams<Layout>& params) {
+  constexpr int kGained = Consumer::kRegisters - kRegistersAtLaunch;
   prefetch_first_lines(params.weights.first_lines);
   const int warp = ptx::warp();
   const int consuming_threads = static_cast<int>(blockDim.x) - kWarpgroupThreads;
   const bool produces = warp < kWarpgroupWarps;
+  Consumer consumer(params, warp - kWarpgroupWarps);
   if (produces) {
     const int readers = consuming_threads / kWarpThreads * params.tiled.schedule.cluster;
     prepare_ring(params.tiled, params.maps, warp, kWarpgroupWarps, readers);
+  } else {
+    consumer.begin();
   }
   // Outside the roles' branches: with no cluster this is a __syncthreads.
   ptx::cluster_arrive_relaxed();
   ptx::cluster_wait();
-  if (produces) {
-    if constexpr (Consumer::kNeedsMoreRegisters) ptx::shrink_registers<kProducerRegisters>();
-    if (warp < kProducerWarps && ptx::elect_one()) Producer<Transport, Layout>(params).run(warp);
-  } else {
+  // Spelt so that the compiler puts the producer's code first. A kernel's first instructions arrive
+  // soonest, and that is worth 1% of a small call.
+  if (warp / kWarpgroupWarps == 1 || warp / kWarpgroupWarps == 2) {
     ptx::let_next_kernel_start();
-    if constexpr (Consumer::kNeedsMoreRegisters) ptx::grow_registers<kConsumerRegisters>();
-    Consumer(params, warp - kWarpgroupWarps).run();
+    if constexpr (kGained > 0) ptx::grow_registers<Consumer::kRegisters>();
+    consumer.run();
+  } else {
+    if constexpr (kGained > 0) {
+      ptx::shrink_registers<kRegistersAtLaunch - (kMaxConsumers * kGained)>();
+    }
+    if (warp < kProducerWarps && ptx::elect_one()) Producer<Transport, Layout>(params).run(warp);
   }
 }
 

@@ -1,4 +1,5 @@
-// How the Hopper kernel divides a tile. Each consumer warpgroup takes 64 of the MMA's M side.
+// How the Hopper kernels divide a tile, and which tiles are built. A consumer warpgroup takes
+// blocks of 64 of the MMA's M side.
 #pragma once
 
 #include "kernels/tiled/geometry.h"
@@ -26,24 +27,70 @@ constexpr Widths widths_of(Form form) {
   return form == Form::kSwapped ? kSwappedWidths : kPlainWidths;
 }
 
+// A packed kernel has its stage's boxes and its blocks built in, so there are fewer widths of each:
+// fine steps only where the tensor cores set the pace, and for the usual epilogues.
+constexpr bool has_packed_kernel(int width, int blocks, int boxes, Epilogues set) {
+  const bool fine = width == 8 || (width > 128 && set == Epilogues::kUsual);
+  if (!kSwappedWidths.has(width) || (width % 16 != 0 && !fine)) return false;
+  if (blocks != 1) return blocks == 2 && boxes == 1 && width <= 64;
+  return boxes == 1 ? width > 64 : boxes == 2 && width <= 128;
+}
+
+inline constexpr int kPackedTailStep = 48;
+inline constexpr int kNarrowestPackedWithTail = 192;
+
+SOLGEMM_HOST_DEVICE constexpr bool has_packed_tail(int width, int tail, Epilogues set) {
+  return set == Epilogues::kUsual && width >= kNarrowestPackedWithTail && tail >= kNarrowestTail &&
+         tail % kPackedTailStep == 0 && tail + kPackedTailStep <= width;
+}
+
 constexpr int mma_width(const Plan& plan) { return mma_extent(plan.tile).n; }
 
-constexpr int consumers(const Plan& plan) { return ceil_div(mma_extent(plan.tile).m, kMmaRows); }
+// Of each consumer. Only packed tiles may have two.
+constexpr int blocks(const Plan& plan) {
+  return plan.tile.packed ? ceil_div(plan.tile.rows, kMaxConsumers * kMmaRows) : 1;
+}
+
+constexpr int consumers(const Plan& plan) {
+  return ceil_div(mma_extent(plan.tile).m, blocks(plan) * kMmaRows);
+}
 
 constexpr int threads(const Plan& plan) { return (1 + consumers(plan)) * kWarpgroupThreads; }
 
 constexpr TileDemand tile_demand(const Plan& plan) {
+  TileDemand demand{.mma_rows = plan.tile.rows,
+                    .stored_tokens = plan.tile.tokens,
+                    .storing_warpgroups = consumers(plan)};
+  if (plan.tile.packed) {
+    const int decoders = consumers(plan) * blocks(plan) * kWarpgroupWarps;
+    demand.scratch_bytes = decoders * (plan.pipeline.stage_k / kBoxK) * kDecoderBytesABox;
+    demand.stages_at_a_time = 2 / blocks(plan);
+    return demand;
+  }
   // A plain tile's spare token rows, under 8 KB, fall in the chunks that follow the ring.
-  const auto read = [&](auto form) {
-    return form.operands(consumers(plan) * kMmaRows, mma_width(plan));
-  };
-  return {.mma_rows = with_form(plan.tile.form, read).weights,
-          .stored_tokens = plan.tile.tokens,
-          .storing_warpgroups = consumers(plan)};
+  demand.mma_rows = with_form(plan.tile.form, [&](auto form) {
+                      return form.operands(consumers(plan) * kMmaRows, mma_width(plan));
+                    }).weights;
+  return demand;
 }
 
-// This kernel's part of validate.h.
-constexpr const char* broken_rule(const Plan& plan) {
+constexpr const char* broken_packed_rule(const Plan& plan, Epilogues set) {
+  const auto& [kernel, tile, cluster, pipeline, schedule] = plan;
+  if (tile.form != Form::kSwapped || pipeline.run_stages != 1 || pipeline.drains) {
+    return "a packed tile is swapped, and has neither runs nor draining";
+  }
+  if (!has_packed_kernel(tile.tokens, blocks(plan), pipeline.stage_k / kBoxK, set)) {
+    return "no packed kernel has its tile and stage";
+  }
+  if (schedule.tail_tokens != 0 && !has_packed_tail(tile.tokens, schedule.tail_tokens, set)) {
+    return "no packed kernel has its tail's width";
+  }
+  return nullptr;
+}
+
+// These kernels' part of validate.h.
+constexpr const char* broken_rule(const Plan& plan, const Shape& shape) {
+  if (plan.tile.packed) return broken_packed_rule(plan, smallest_set_with(shape.epilogue));
   if (consumers(plan) > kMaxConsumers) return "its tile is taller than two MMAs";
   if (!widths_of(plan.tile.form).has(mma_width(plan))) return "no kernel has its MMA's width";
   const int tail_tokens = plan.schedule.tail_tokens;

@@ -1,11 +1,15 @@
+// The compiled kernel that runs a plan. Each set is a file in variants/, to compile side by side.
 #pragma once
 
-#include "plan.h"
+#include "../../plan.h"
+#include "epilogue.h"
 
 namespace solgemm::internal::hopper {
 
-// The compiled kernel that runs a plan. Each type has a file of its own, to compile side by side.
-const void* f16_variant(const Plan& plan);
-const void* bf16_variant(const Plan& plan);
+template <solgemm_dtype kDtype, Epilogues kSet>
+const void* dense_variant(const Plan& plan);
+
+template <Epilogues kSet>
+const void* packed_variant(const Plan& plan);
 
 }  // namespace solgemm::internal::hopper

@@ -83,21 +83,44 @@ __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory");
                : "+l"(rows), "+l"(columns), "+r"(accumulate)                      \
                  SOLGEMM_SUMS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND))
 
-#define SOLGEMM_WGMMA(width)                                                                    \
+// The same with the rows in registers, as an A fragment. a0 to a3 are its operands' numbers.
+#define SOLGEMM_WGMMA_FRAGMENT_ASM(width, a0, a1, a2, a3)                            \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"                             \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16"         \
+               " {" SOLGEMM_SUMS_##width(SOLGEMM_FIRST_NAME, SOLGEMM_NEXT_NAME)      \
+               "}, {%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %1, p, 1, 1, 0; }"      \
+               : "=l"(unused), "+l"(columns), "+r"(accumulate)                       \
+                 SOLGEMM_SUMS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND)              \
+               : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]))
+
+#define SOLGEMM_WGMMA(width, a0, a1, a2, a3)                                                    \
   template <typename Element>                                                                   \
   __device__ void wgmma(float (&sums)[width / 2], uint64_t rows, uint64_t columns, int accumulate) { \
     if constexpr (kIsBf16<Element>) SOLGEMM_WGMMA_ASM(width, "bf16");                           \
     else SOLGEMM_WGMMA_ASM(width, "f16");                                                       \
+  }                                                                                             \
+  __device__ inline void wgmma_bf16(float (&sums)[width / 2], const uint32_t (&rows)[4],        \
+                                    uint64_t columns, int accumulate) {                         \
+    [[maybe_unused]] uint64_t unused = 0;                                                       \
+    SOLGEMM_WGMMA_FRAGMENT_ASM(width, a0, a1, a2, a3);                                          \
   }
 
-SOLGEMM_WGMMA(8) SOLGEMM_WGMMA(16) SOLGEMM_WGMMA(24) SOLGEMM_WGMMA(32)
-SOLGEMM_WGMMA(40) SOLGEMM_WGMMA(48) SOLGEMM_WGMMA(56) SOLGEMM_WGMMA(64)
-SOLGEMM_WGMMA(72) SOLGEMM_WGMMA(80) SOLGEMM_WGMMA(88) SOLGEMM_WGMMA(96)
-SOLGEMM_WGMMA(104) SOLGEMM_WGMMA(112) SOLGEMM_WGMMA(120) SOLGEMM_WGMMA(128)
-SOLGEMM_WGMMA(136) SOLGEMM_WGMMA(144) SOLGEMM_WGMMA(152) SOLGEMM_WGMMA(160)
-SOLGEMM_WGMMA(168) SOLGEMM_WGMMA(176) SOLGEMM_WGMMA(184) SOLGEMM_WGMMA(192)
-SOLGEMM_WGMMA(200) SOLGEMM_WGMMA(208) SOLGEMM_WGMMA(216) SOLGEMM_WGMMA(224)
-SOLGEMM_WGMMA(232) SOLGEMM_WGMMA(240) SOLGEMM_WGMMA(248) SOLGEMM_WGMMA(256)
+SOLGEMM_WGMMA(8, 7, 8, 9, 10) SOLGEMM_WGMMA(16, 11, 12, 13, 14)
+SOLGEMM_WGMMA(24, 15, 16, 17, 18) SOLGEMM_WGMMA(32, 19, 20, 21, 22)
+SOLGEMM_WGMMA(40, 23, 24, 25, 26) SOLGEMM_WGMMA(48, 27, 28, 29, 30)
+SOLGEMM_WGMMA(56, 31, 32, 33, 34) SOLGEMM_WGMMA(64, 35, 36, 37, 38)
+SOLGEMM_WGMMA(72, 39, 40, 41, 42) SOLGEMM_WGMMA(80, 43, 44, 45, 46)
+SOLGEMM_WGMMA(88, 47, 48, 49, 50) SOLGEMM_WGMMA(96, 51, 52, 53, 54)
+SOLGEMM_WGMMA(104, 55, 56, 57, 58) SOLGEMM_WGMMA(112, 59, 60, 61, 62)
+SOLGEMM_WGMMA(120, 63, 64, 65, 66) SOLGEMM_WGMMA(128, 67, 68, 69, 70)
+SOLGEMM_WGMMA(136, 71, 72, 73, 74) SOLGEMM_WGMMA(144, 75, 76, 77, 78)
+SOLGEMM_WGMMA(152, 79, 80, 81, 82) SOLGEMM_WGMMA(160, 83, 84, 85, 86)
+SOLGEMM_WGMMA(168, 87, 88, 89, 90) SOLGEMM_WGMMA(176, 91, 92, 93, 94)
+SOLGEMM_WGMMA(184, 95, 96, 97, 98) SOLGEMM_WGMMA(192, 99, 100, 101, 102)
+SOLGEMM_WGMMA(200, 103, 104, 105, 106) SOLGEMM_WGMMA(208, 107, 108, 109, 110)
+SOLGEMM_WGMMA(216, 111, 112, 113, 114) SOLGEMM_WGMMA(224, 115, 116, 117, 118)
+SOLGEMM_WGMMA(232, 119, 120, 121, 122) SOLGEMM_WGMMA(240, 123, 124, 125, 126)
+SOLGEMM_WGMMA(248, 127, 128, 129, 130) SOLGEMM_WGMMA(256, 131, 132, 133, 134)
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 

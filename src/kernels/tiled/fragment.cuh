@@ -95,10 +95,15 @@ struct PlainFragment : Fragment<PlainForm, Source> {
   }
 };
 
-// Four results: of two neighbours along the MMA's N side, at m and at m + 8.
-template <typename Element>
-__device__ uint2 round_four(const float* results) {
-  return {round_pair<Element>(results[0], results[1]), round_pair<Element>(results[2], results[3])};
-}
+// A fragment of a whole tile's width, whose writer can then store its preactivations.
+template <typename Element, typename Base, typename Writer>
+struct WrittenFragment : Base {
+  Writer& writer;
+
+  template <int kCount>
+  __device__ __forceinline__ void store_preactivations(const float (&sums)[kCount]) const {
+    writer.template write_preactivations<Element>(this->tile(), this->corner.m, sums);
+  }
+};
 
 }  // namespace solgemm::internal

@@ -33,6 +33,8 @@ inline constexpr int kNarrowestWithTail = 200;
 inline constexpr int kNarrowestTail = 96;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup
+// For 16 packed rows and each box of a stage: a base for every weight, and exceptions to come.
+inline constexpr int kDecoderBytesABox = 2048;
 inline constexpr int kBarrierBytes = 8;
 // A full and an empty barrier for each stage, then room for a kernel's own.
 inline constexpr int kRingBarrierBytes = 2 * kMaxStages * kBarrierBytes;
@@ -43,15 +45,19 @@ struct TileDemand {
   int mma_rows;       // weight rows that the MMAs read, which may be more than the tile has
   int stored_tokens;  // token rows that each CTA holds
   int storing_warpgroups;
+  int scratch_bytes = 0;
+  int stages_at_a_time = 1;  // K is padded to a multiple of them
 };
 
-// Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, barriers.
+// Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, scratch,
+// barriers.
 struct SharedLayout {
   int weight_stage_bytes;
   int token_box_bytes;
   int token_stage_bytes;
   int tokens;
   int chunks;
+  int scratch;
   int barriers;
   int total_bytes;
 };
@@ -68,8 +74,8 @@ constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand)
   // Spare MMA rows multiply whatever follows the tile. They are never stored, but must exist.
   const int last_read = layout.tokens + ((demand.mma_rows - plan.tile.rows) * kLineBytes * boxes *
                                          plan.pipeline.run_stages);
-  layout.barriers =
-      std::max(layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes), last_read);
+  layout.scratch = layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes);
+  layout.barriers = std::max(layout.scratch + demand.scratch_bytes, last_read);
   layout.total_bytes = layout.barriers + kControlBytes;
   return layout;
 }

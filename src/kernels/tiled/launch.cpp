@@ -4,6 +4,7 @@
 
 #include "kernels/tiled/driver.h"
 #include "kernels/weights/dense.h"
+#include "kernels/weights/packed.h"
 #include "validate.h"
 
 namespace solgemm::internal {
@@ -50,7 +51,11 @@ void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan&
   // On every call, because the limit belongs to a context and those come and go unseen. It also
   // gives a new thread its context, which encoding a tensor map needs.
   allow_shared_memory(kernel.function, gpu.shared_bytes);
-  launch_with(make_dense_params(problem, plan, kernel.demand), kernel, problem, plan);
+  if (plan.tile.packed) {
+    launch_with(make_packed_params(problem, plan, kernel.demand), kernel, problem, plan);
+  } else {
+    launch_with(make_dense_params(problem, plan, kernel.demand), kernel, problem, plan);
+  }
 }
 
 }  // namespace solgemm::internal

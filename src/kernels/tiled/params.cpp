@@ -51,8 +51,8 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
   params.run_stages = pipeline.run_stages;
   params.token_stages = pipeline.token_stages();
   params.run_boxes = pipeline.run_stages * params.stage_boxes;
-  params.steps =
-      round_up(static_cast<int>(ceil_div<int64_t>(shape.k, pipeline.stage_k)), pipeline.run_stages);
+  params.steps = round_up(static_cast<int>(ceil_div<int64_t>(shape.k, pipeline.stage_k)),
+                          std::max(pipeline.run_stages, demand.stages_at_a_time));
   params.boxes = params.steps * params.stage_boxes;
   params.weights_streamed = params.schedule.band_tiles == params.schedule.token_jobs;
   params.drains = pipeline.drains;

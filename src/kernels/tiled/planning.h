@@ -18,6 +18,15 @@ constexpr double weight_bytes(const Shape& shape) {
          static_cast<double>(shape.n) * static_cast<double>(shape.k);
 }
 
+constexpr double linear_read_ns(const Shape& shape, const Gpu& gpu) {
+  constexpr double kReachableShare = 0.92;
+  return weight_bytes(shape) / (kReachableShare * gpu.dram_bytes_per_ns);
+}
+
+// Sums of these compare as smooth maxima: the larger time decides, and the other counts as it
+// nears.
+constexpr double eighth_power(double x) { return (x * x) * (x * x) * ((x * x) * (x * x)); }
+
 // The narrowest token tile that covers `m` in this many tiles.
 constexpr int fitted_tokens(int64_t m, int64_t token_tiles, int step) {
   return static_cast<int>(round_up<int64_t>(ceil_div(m, token_tiles), step));
@@ -110,19 +119,25 @@ constexpr Plan completed(const Plan& plan, const TileDemand& demand, const Shape
   return with_deepest_ring(with_schedule(plan, shape, gpu), demand, gpu);
 }
 
-// The plan with its last wave cut into narrower tiles, of a multiple of `step` tokens. It is
-// unchanged if that gains nothing, as it is with few token tiles, where DRAM has its say.
+// The plan with its last wave cut into the narrowest tiles, of a multiple of `step` tokens, that
+// need no further wave. They may be no narrower than the plan's own.
+constexpr Plan with_last_wave_cut(const Plan& plan, int step, const Shape& shape, const Gpu& gpu) {
+  Plan cut = with_schedule(plan, shape, gpu);
+  cut.schedule.ctas = gpu.sm_count / plan.cluster.ctas * plan.cluster.ctas;
+  const Tail tail = tail_of(cut, shape);
+  const int fitted = fitted_tokens(shape.m - tail.first_token, tail.most_token_tiles, step);
+  cut.schedule.tail_tokens = std::max(kNarrowestTail, fitted);
+  return cut;
+}
+
+// The same, but unchanged if that gains nothing, as with few token tiles, where DRAM has its say.
 constexpr Plan with_tail(const Plan& plan, int step, const Shape& shape, const Gpu& gpu) {
   constexpr int64_t kFewestTokenTiles = 4;
   if (plan.tile.form != Form::kSwapped || plan.tile.tokens < kNarrowestWithTail ||
       shape.m <= (kFewestTokenTiles - 1) * plan.tile.tokens || waves(plan, shape, gpu) == 1) {
     return plan;
   }
-  Plan cut = with_schedule(plan, shape, gpu);
-  cut.schedule.ctas = gpu.sm_count / plan.cluster.ctas * plan.cluster.ctas;
-  const Tail tail = tail_of(cut, shape);
-  const int fitted = fitted_tokens(shape.m - tail.first_token, tail.most_token_tiles, step);
-  cut.schedule.tail_tokens = std::max(kNarrowestTail, fitted);
+  const Plan cut = with_last_wave_cut(plan, step, shape, gpu);
   return cut.schedule.tail_tokens < plan.tile.tokens ? cut : plan;
 }
 

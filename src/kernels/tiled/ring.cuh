@@ -64,4 +64,26 @@ class Ring {
   uint32_t lap_parity_ = 0;
 };
 
+// The stage that a consumer warp's MMAs may still be reading.
+class StageRelease {
+ public:
+  __device__ explicit StageRelease(const TiledParams& params) : params_(params) {}
+
+  __device__ void hold(uint32_t empty_barrier) { held_ = empty_barrier; }
+
+  // Each consumer warp of the cluster arrives on every CTA's empty barrier.
+  __device__ void flush() {
+    if (held_ != kNoStage && ptx::lane() < params_.schedule.cluster) {
+      ptx::arrive_in_cta(held_, ptx::lane());
+    }
+    held_ = kNoStage;
+  }
+
+ private:
+  static constexpr uint32_t kNoStage = 0;
+
+  const TiledParams& params_;
+  uint32_t held_ = kNoStage;
+};
+
 }  // namespace solgemm::internal

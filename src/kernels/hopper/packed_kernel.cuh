@@ -1,0 +1,177 @@
+// The Hopper kernel for packed weights. They are decoded into registers, which wgmma takes as its A
+// operand. The MMAs and their order are the dense kernel's, and so are the bits.
+#pragma once
+
+#include "kernels/hopper/roles.cuh"
+#include "kernels/hopper/turns.cuh"
+#include "kernels/tiled/descriptor.h"
+#include "kernels/tiled/fragment.cuh"
+#include "kernels/tiled/transport.cuh"
+#include "kernels/tiled/writers.cuh"
+#include "kernels/weights/packed.cuh"
+
+namespace solgemm::internal::hopper {
+
+// One warpgroup's share of every tile: kBlocks of 64 weight rows, by kWidth tokens. A step decodes
+// and multiplies one block of one stage. Steps go in pairs, each with fragments of its own, so that
+// one is decoded while the other is multiplied.
+template <int kWidth, int kBlocks, int kBoxes, Epilogues kSet>
+class PackedConsumer {
+ public:
+  static constexpr int kRegisters = 240;
+
+  // `warp` counts the consumers'.
+  __device__ PackedConsumer(const PackedParams& params, int warp)
+      : params_(params.tiled),
+        warp_(warp),
+        turns_(warp / kWarpgroupWarps),
+        ring_(params_),
+        release_(params_),
+        walk_(params_.schedule),
+        writer_(params_, warp, warp % kWarpgroupWarps * kWarpRows),
+        decoders_{{params, first_row(0) / kWarpRows}, {params, first_row(1) / kWarpRows}} {}
+
+  // Ahead of the first copies, behind which these loads would queue.
+  __device__ __forceinline__ void begin() { locate(walk_); }
+
+  __device__ __forceinline__ void run() {
+    prepare_tile(walk_);
+    ptx::wait_for_previous_kernel();
+    turns_.begin();
+    while (!walk_.in_tail()) compute_tile<kWidth>();
+    compute_tail<kNarrowestTail>();
+    turns_.end();
+  }
+
+ private:
+  using Element = __nv_bfloat16;
+  using Decoder = PackedDecoder<kBoxes>;
+  using Fragments = typename Decoder::Fragments;
+  using Writer = SwappedWriter<kMmaRows>;
+
+  struct FoundTile {
+    Tile found;
+
+    [[nodiscard]] __device__ Tile tile() const { return found; }
+  };
+
+  [[nodiscard]] __device__ int first_row(int block) const {
+    return (((warp_ / kWarpgroupWarps * kBlocks) + block) * kMmaRows) +
+           (warp_ % kWarpgroupWarps * kWarpRows);
+  }
+
+  __device__ __forceinline__ void locate(const TileWalk& walk) {
+    const int column = walk.tile().column;
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) decoders_[block].locate(column);
+  }
+
+  // Requests a located tile's exceptions, and locates the one after it.
+  __device__ __forceinline__ void prepare_tile(TileWalk walk) {
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) decoders_[block].request();
+    walk.advance();
+    if (!walk.done()) locate(walk);
+  }
+
+  // An MMA's width is part of the instruction, and sums of two widths cannot share registers as
+  // tight as these. So each width of tail has all of a tile's code.
+  template <int kTokens>
+  __device__ __forceinline__ void compute_tail() {
+    if constexpr (has_packed_tail(kWidth, kTokens, kSet)) {
+      if (params_.schedule.tail_tokens == kTokens) {
+        while (!walk_.done()) compute_tile<kTokens>();
+      } else {
+        compute_tail<kTokens + kPackedTailStep>();
+      }
+    }
+  }
+
+  template <int kTokens>
+  __device__ __forceinline__ void compute_tile() {
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) decoders_[block].open();
+    float sums[kBlocks][kTokens / 2] = {};
+    Fragments even;
+    Fragments odd;
+    int box = 0;
+#pragma unroll 1
+    do {
+      step<0>(sums[0], even, box);
+      if constexpr (kBlocks == 1) box += kBoxes;
+      step<kBlocks - 1>(sums[kBlocks - 1], odd, box);
+      box += kBoxes;
+    } while (box < params_.boxes);
+    // All that needs no sums is done under the last MMAs.
+    const FoundTile finished{walk_.tile()};
+    RowBias biases[kBlocks];
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) {
+      biases[block] = load_row_bias<Element>(params_.output, finished.tile(), first_row(block));
+    }
+    walk_.advance();
+    if (!walk_.done()) prepare_tile(walk_);
+    ptx::wgmma_wait<0>();
+    release_.flush();
+#pragma unroll
+    for (int block = 0; block < kBlocks; ++block) {
+      store(sums[block], {{finished, {first_row(block), 0}}, biases[block]});
+    }
+  }
+
+  // Leaves its MMAs running.
+  template <int kBlock, int kCount>
+  __device__ __forceinline__ void step(float (&sums)[kCount], Fragments& fragments, int first_box) {
+    if constexpr (kBlock == 0) ring_.wait_full();
+    decoders_[kBlock].decode(ring_.weights(), first_box, fragments);
+    turns_.take();
+    ptx::wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < kBoxes * packed::kSlices; ++i) {
+      const int box = i / packed::kSlices;
+      const int slice = i % packed::kSlices;
+      const uint32_t tokens = ring_.tokens() + (box * kWidth * kLineBytes);
+      ptx::wgmma_bf16(sums, fragments[box][slice], operand_descriptor(tokens, kGroupBytes, slice),
+                      1);
+    }
+    ptx::wgmma_commit();
+    turns_.pass();
+    const uint32_t empty_barrier = ring_.empty_barrier();
+    if constexpr (kBlock == kBlocks - 1) ring_.advance();
+    decoders_[kBlock].catch_up(first_box + kBoxes);
+    ptx::wgmma_wait<1>();
+    if constexpr (kBlock == 0) release_.flush();
+    if constexpr (kBlock == kBlocks - 1) release_.hold(empty_barrier);
+  }
+
+  // At once: the fragments leave no registers in which results could wait.
+  template <int kCount>
+  __device__ __forceinline__ void store(float (&sums)[kCount],
+                                        const SwappedFragment<FoundTile>& fragment) {
+#pragma unroll
+    for (float& sum : sums) ptx::pin(sum);
+    using Own = WrittenFragment<Element, SwappedFragment<FoundTile>, Writer>;
+    finish_sums<Element, kSet>(params_.output, Own{fragment, writer_}, sums);
+    if (writes_f32<kSet>(params_.output.epilogue)) return;
+    writer_.begin(fragment.tile(), fragment.corner.m / kMmaRows * kMmaRows);
+    writer_.template write_results<Element>(sums);
+  }
+
+  const TiledParams& params_;
+  int warp_;
+  Turns turns_;
+  Ring ring_;
+  StageRelease release_;
+  TileWalk walk_;
+  Writer writer_;
+  Decoder decoders_[2];
+};
+
+template <int kWidth, int kBlocks, int kBoxes, Epilogues kSet,
+          typename Transport = MulticastTransport<SwappedForm>>
+__global__ void __launch_bounds__(kMaxThreads, 1)
+    packed_kernel(const __grid_constant__ PackedParams params) {
+  run_roles<PackedConsumer<kWidth, kBlocks, kBoxes, kSet>, Transport>(params);
+}
+
+}  // namespace solgemm::internal::hopper

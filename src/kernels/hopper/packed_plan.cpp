@@ -1,0 +1,156 @@
+// The model is fitted to timings on an H100; docs/packed.md gives the reasons.
+#include "kernels/hopper/packed_plan.h"
+
+#include <cmath>
+#include <limits>
+
+#include "kernels/hopper/tile.h"
+#include "kernels/tiled/planning.h"
+
+namespace solgemm::internal {
+namespace {
+
+using hopper::kMmaRows;
+
+constexpr int kTwoConsumersRows = hopper::kMaxConsumers * kMmaRows;
+constexpr size_t kCandidateTiles = 6;
+
+// One consumer has nothing to hide a stage's bookkeeping behind, so it takes two boxes at a time.
+// Two have less room for stages, and take one.
+int stage_boxes(const Plan& plan, Epilogues set) {
+  const int liked = hopper::consumers(plan) == 1 ? 2 : 1;
+  for (const int boxes : {liked, 3 - liked}) {
+    if (hopper::has_packed_kernel(plan.tile.tokens, hopper::blocks(plan), boxes, set)) return boxes;
+  }
+  return 0;
+}
+
+// With its last wave cut into the narrowest tiles that are built, if there are any.
+Plan with_packed_tail(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  if (plan.tile.tokens < hopper::kNarrowestPackedWithTail || shape.m <= plan.tile.tokens ||
+      waves(plan, shape, gpu) == 1) {
+    return plan;
+  }
+  const Plan cut = with_last_wave_cut(plan, hopper::kPackedTailStep, shape, gpu);
+  const Epilogues set = smallest_set_with(shape.epilogue);
+  return hopper::has_packed_tail(plan.tile.tokens, cut.schedule.tail_tokens, set) ? cut : plan;
+}
+
+// One box of one tile. Shared memory's bandwidth is the limit, save for the widest tiles.
+double box_clocks(const Plan& plan, int tokens) {
+  const double blocks = hopper::consumers(plan) * hopper::blocks(plan);
+  const double multiply = blocks * 2 * tokens;
+  const double shared = (blocks * (tokens + 70)) + (0.75 * plan.tile.rows) + tokens;
+  const double boxes = 1.0 * plan.pipeline.stage_k / kBoxK;
+  const double one_consumer = hopper::blocks(plan) * ((2 * tokens) + 100 + (100 / boxes));
+  return std::max({1.05 * multiply, 1.08 * shared, one_consumer});
+}
+
+double cost(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  constexpr double kClocksPerNs = 1.75;
+  const auto tile_clocks = [&](int tokens) {
+    const auto boxes = static_cast<double>(ceil_div<int64_t>(shape.k, kBoxK));
+    return (boxes * box_clocks(plan, tokens)) + (hopper::blocks(plan) * (800 + (6.0 * tokens)));
+  };
+  double clocks = static_cast<double>(waves(plan, shape, gpu)) * tile_clocks(plan.tile.tokens);
+  if (const int tail = with_packed_tail(plan, shape, gpu).schedule.tail_tokens; tail > 0) {
+    clocks -= 0.4 * (tile_clocks(plan.tile.tokens) - tile_clocks(tail));
+  }
+  const double waste = shape.m > plan.tile.tokens ? 1.05 : 1;
+  return eighth_power(clocks / kClocksPerNs) + eighth_power(waste * linear_read_ns(shape, gpu));
+}
+
+template <typename Visit>
+void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
+  const Epilogues set = smallest_set_with(shape.epilogue);
+  const auto fewest = ceil_div<int64_t>(shape.m, kMaxTileTokens);
+  const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, 16));
+  for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
+    for (const int rows : {kMmaRows, kTwoConsumersRows, 2 * kTwoConsumersRows}) {
+      Plan plan{
+          .kernel = Kernel::kHopper,
+          .tile = {rows, fitted_tokens(shape.m, token_tiles, kGroupRows), Form::kSwapped, true}};
+      if (stage_boxes(plan, set) == 0) plan.tile.tokens += kGroupRows;
+      if (stage_boxes(plan, set) == 0) continue;
+      // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
+      if (rows == kMmaRows || shape.m <= kMaxTileTokens) {
+        plan.tile.rows = fewest_rows(plan, shape, gpu);
+      }
+      plan.pipeline.stage_k = stage_boxes(plan, set) * kBoxK;
+      visit(plan);
+    }
+  }
+}
+
+// A stream of weights is fastest with little more in flight than DRAM needs.
+int best_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  constexpr double kNsInFlight = 2200;
+  constexpr int kFewest = 4;
+  constexpr int kMost = 8;
+  const TileDemand demand = hopper::tile_demand(plan);
+  const int most = std::min(kMost, most_stages(plan, demand, gpu));
+  if (shape.m > plan.tile.tokens) return most;
+  const double bytes = kNsInFlight * gpu.dram_bytes_per_ns / plan.schedule.ctas;
+  const double stages = std::round(bytes / shared_layout(plan, demand).weight_stage_bytes);
+  return std::min(most, std::max(kFewest, static_cast<int>(stages)));
+}
+
+// From several waves of shared weights on, power sets the pace and multicast saves it.
+int best_cluster(Plan plan, const Shape& shape, const Gpu& gpu) {
+  const int64_t waves_alone = waves(plan, shape, gpu);
+  if (gpu.sm_count < kPair || shape.m <= plan.tile.tokens || waves_alone == 1) return 1;
+  plan.cluster.ctas = kPair;
+  return waves(plan, shape, gpu) == waves_alone ? kPair : 1;
+}
+
+Plan with_ring(Plan plan, int cluster, const Shape& shape, const Gpu& gpu) {
+  plan.cluster.ctas = cluster;
+  plan = with_schedule(plan, shape, gpu);
+  plan.pipeline.stages = best_stages(plan, shape, gpu);
+  return plan;
+}
+
+Plan best_plan_of(const Plan& tile, const Shape& shape, const Gpu& gpu) {
+  return with_packed_tail(with_ring(tile, best_cluster(tile, shape, gpu), shape, gpu), shape, gpu);
+}
+
+}  // namespace
+
+Plan default_packed_plan(const Shape& shape, const Gpu& gpu) {
+  Plan best;
+  double least = std::numeric_limits<double>::infinity();
+  for_each_tile(shape, gpu, [&](const Plan& tile) {
+    if (const double tile_cost = cost(tile, shape, gpu); tile_cost < least) {
+      least = tile_cost;
+      best = tile;
+    }
+  });
+  return best_plan_of(best, shape, gpu);
+}
+
+std::vector<Plan> packed_plans(const Shape& shape, const Gpu& gpu) {
+  std::vector<Plan> tiles;
+  for_each_tile(shape, gpu, [&](const Plan& tile) { add_new(tiles, tile); });
+  std::ranges::stable_sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
+  tiles.resize(std::min(tiles.size(), kCandidateTiles));
+
+  const Plan chosen = default_packed_plan(shape, gpu);
+  std::vector<Plan> plans{chosen};
+  add_new(plans, with_schedule(chosen, shape, gpu));  // with no tail
+  for (const int change : {-1, 1}) {
+    Plan other = chosen;
+    other.pipeline.stages += change;
+    if (other.pipeline.stages <= most_stages(other, hopper::tile_demand(other), gpu) &&
+        other.pipeline.stages >= 3) {
+      add_new(plans, other);
+    }
+  }
+  for (const Plan& tile : tiles) {
+    for (int cluster = 1; cluster <= std::min(kPair, gpu.sm_count); ++cluster) {
+      add_new(plans, with_packed_tail(with_ring(tile, cluster, shape, gpu), shape, gpu));
+    }
+  }
+  return plans;
+}
+
+}  // namespace solgemm::internal

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+#include "../../plan.h"
+#include "problem.h"
+
+namespace solgemm::internal {
+
+Plan default_packed_plan(const Shape& shape, const Gpu& gpu);
+
+// The default first.
+std::vector<Plan> packed_plans(const Shape& shape, const Gpu& gpu);
+
+}  // namespace solgemm::internal

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kernels/hopper/tile.h"
+#include "kernels/tiled/ptx.cuh"
+
+namespace solgemm::internal::hopper {
+
+// A warp stands still while its MMAs wait for their registers to be read. Two consumers whose MMAs
+// mingle would end together, and both decode while the tensor cores idle. So they take turns.
+class Turns {
+ public:
+  __device__ explicit Turns(int warpgroup)
+      : wanted_(blockDim.x > kThreads), warpgroup_(warpgroup) {}
+
+  __device__ void begin() const {
+    if (warpgroup_ == 1) pass();
+  }
+
+  __device__ void take() const {
+    if (wanted_) ptx::sync_threads<kThreads>(kFirstBarrier + warpgroup_);
+  }
+
+  __device__ void pass() const {
+    if (wanted_) ptx::arrive_threads<kThreads>(kFirstBarrier + 1 - warpgroup_);
+  }
+
+  // Takes the last turn that was passed, so that no barrier is left half full.
+  __device__ void end() const {
+    if (warpgroup_ == 0) take();
+  }
+
+ private:
+  static constexpr int kThreads = kMaxConsumers * kWarpgroupThreads;
+  static constexpr int kFirstBarrier = 1 + kMaxConsumers;  // after the writers'
+
+  bool wanted_;
+  int warpgroup_;
+};
+
+}  // namespace solgemm::internal::hopper

@@ -1,0 +1,7 @@
+#include "kernels/hopper/variants/dense.cuh"
+
+namespace solgemm::internal::hopper {
+
+template const void* dense_variant<SOLGEMM_F16, Epilogues::kUsual>(const Plan& plan);
+
+}  // namespace solgemm::internal::hopper

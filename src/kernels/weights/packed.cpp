@@ -1,0 +1,90 @@
+#include "kernels/weights/packed.h"
+
+#include <algorithm>
+
+#include "kernels/tiled/tensor_map.h"
+
+namespace solgemm::internal {
+namespace {
+
+using packed::kUnitBytes;
+using packed::Matrix;
+
+static_assert(packed::kUnitRows == kGroupRows && packed::kUnitColumns == kBoxK);
+
+int64_t first_group(const Matrix& matrix) { return matrix.first_row / kGroupRows; }
+
+const uint8_t* first_unit(const Matrix& matrix) {
+  return matrix.data + matrix.layout.unit(first_group(matrix), 0);
+}
+
+PackedIndex index_of(const Matrix& matrix) {
+  return {.bases = matrix.data + matrix.layout.bases() + matrix.first_row,
+          .starts = matrix.words_at(matrix.layout.starts()) + first_group(matrix),
+          .exceptions = matrix.words_at(matrix.layout.exceptions()),
+          .capacity = matrix.capacity};
+}
+
+// Past K it gives zeros, which decode to finite weights and meet tokens that are zero.
+CUtensorMap unit_map(const Matrix& matrix, const PackedParams& params) {
+  constexpr int kUnitWords = kUnitBytes / sizeof(uint64_t);
+  const auto box_stride = static_cast<uint64_t>(matrix.layout.unit(0, 1));
+  return encode_map(first_unit(matrix), MapKind::kWords,
+                    {{kUnitWords, sizeof(uint64_t), kUnitWords},
+                     {params.weights.groups, kUnitBytes, params.weights.tile_groups},
+                     {matrix.layout.boxes, box_stride, params.tiled.run_boxes}});
+}
+
+// A list's start and its exceptions are read one after the other. This spares the second its wait.
+FirstLines index_lines(const Matrix& matrix) {
+  const int64_t bytes = matrix.layout.bytes(matrix.capacity) - matrix.layout.bases();
+  return {.data = matrix.data + matrix.layout.bases(),
+          .stride = kLineBytes,
+          .box_stride = 0,
+          .count = static_cast<uint32_t>(ceil_div<int64_t>(bytes, kLineBytes)),
+          .boxes_log2 = 0};
+}
+
+// Enough to keep DRAM busy until the first copy starts.
+void choose_first_lines(const Problem& problem, const Plan& plan, PackedParams& params) {
+  const Shape& shape = problem.shape;
+  const auto [columns, tokens] = first_wave(shape, params.tiled.schedule);
+  const int64_t lines = ceil_div<int64_t>(columns, kGroupRows) * (kUnitBytes / kLineBytes);
+  const int64_t boxes = int64_t{kWarpgroupThreads} * plan.schedule.ctas /
+                        std::max(lines * shape.epilogue.rows_per_column(), tokens);
+  const FirstLines token_lines = first_lines_of(problem.tokens, tokens, shape.k, boxes);
+  const auto unit_lines = [&](const Matrix& matrix) {
+    return FirstLines{first_unit(matrix), kLineBytes, matrix.layout.unit(0, 1),
+                      static_cast<uint32_t>(lines), token_lines.boxes_log2};
+  };
+  const auto& [first, up] = problem.packed;
+  FirstLines* all = params.weights.first_lines;
+  all[0] = index_lines(first);
+  all[2] = unit_lines(first);
+  all[4] = token_lines;
+  if (!shape.epilogue.gated()) return;
+  if (up.data != first.data) all[1] = index_lines(up);
+  all[3] = unit_lines(up);
+}
+
+}  // namespace
+
+PackedParams make_packed_params(const Problem& problem, const Plan& plan,
+                                const TileDemand& demand) {
+  PackedParams params{};
+  auto& [layout, tiled, maps] = params;
+  tiled = make_tiled_params(problem, plan, demand, maps);
+  const bool gated = problem.shape.epilogue.gated();
+  const auto& [first, up] = problem.packed;
+  layout.indexes[0] = index_of(first);
+  layout.indexes[1] = index_of(gated ? up : first);
+  layout.groups = static_cast<int>(ceil_div<int64_t>(problem.shape.n, kGroupRows));
+  layout.tile_groups = tiled.schedule.tile_columns / kGroupRows;
+  layout.up_offset = tiled.shared.weight_stage_bytes / 2;
+  maps.weights = unit_map(first, params);
+  if (gated) maps.up_weights = unit_map(up, params);
+  choose_first_lines(problem, plan, params);
+  return params;
+}
+
+}  // namespace solgemm::internal

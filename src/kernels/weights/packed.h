@@ -1,0 +1,31 @@
+// Packed weights in a tuned kernel: how they are fetched, and how they then lie in a stage. A stage
+// holds whole units, box by box; a gated one holds all of the gate's, then all of the up weight's.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/tiled/params.h"
+
+namespace solgemm::internal {
+
+// What the consumers read straight from a buffer, from the first row that the call uses.
+struct PackedIndex {
+  const uint8_t* bases;
+  const uint32_t* starts;
+  const uint32_t* exceptions;
+  uint32_t capacity;
+};
+
+struct PackedLayout {
+  FirstLines first_lines[5];  // the index and the units of both weights, and the tokens
+  PackedIndex indexes[2];     // of a warp's first and second group of rows
+  int groups;                 // of each weight
+  int tile_groups;            // of each weight, in a tile
+  int up_offset;              // within a stage
+};
+
+using PackedParams = KernelParams<PackedLayout>;
+
+PackedParams make_packed_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
+
+}  // namespace solgemm::internal
