@@ -14,7 +14,7 @@ class Activation(NamedTuple):
     epilogue: int  # its solgemm_epilogue
     function: Callable[[Tensor], Tensor]
     backward: Callable[[Tensor, Tensor], Tensor]  # the first argument times the slope at the second
-    formulas: str | None = None  # optional, for speed: C++ that sets `value` and `slope` at `gate`
+    formulas: str | None = None  # optional, for speed: both functions in C++, for fused_backward
 
 
 def _silu_backward(grad: Tensor, gate: Tensor) -> Tensor:
@@ -30,7 +30,9 @@ def _gelu(epilogue: int, approximate: str) -> Activation:
     return Activation(epilogue, partial(F.gelu, approximate=approximate), backward)
 
 
-_SILU = "T s = 1 / (1 + expf(-gate)); value = gate * s; slope = s + value * (1 - s);"
+_SILU = """T divisor = 1 + expf(-gate), sigmoid = 1 / divisor;
+           value = gate / divisor;
+           of_gate = of_value * sigmoid * (1 + gate * (1 - sigmoid));"""
 
 ACTIVATIONS = {
     "silu": Activation(1, F.silu, _silu_backward, _SILU),
@@ -40,21 +42,30 @@ ACTIVATIONS = {
 
 
 @cache
-def fused_backward(name: str, device: torch.device) -> Callable[..., tuple[Tensor, Tensor]] | None:
+def fused_backward(
+    name: str, dtype: torch.dtype, device: torch.device
+) -> Callable[..., tuple[Tensor, Tensor]] | None:
     """From grad, gate and up to their gradients in 5 passes over memory, where operations take 11.
 
-    PyTorch compiles it at first use, as it does its own rarer elementwise kernels.
+    It rounds where they do, so that both give the same bits. PyTorch compiles it at first use, as
+    it does its own rarer elementwise kernels.
     """
     formulas = ACTIVATIONS[name].formulas
     if formulas is None or device.type != "cuda":
         return None
+    element = "BFloat16" if dtype is torch.bfloat16 else "Half"
     kernel = jiterator._create_multi_output_jit_fn(
-        f"template <typename T> void gated_{name}_backward(T grad, T gate, T up, T& of_gate, "
-        f"T& of_up) {{ T value, slope; {formulas} of_gate = grad * up * slope; "
-        "of_up = grad * value; }",
+        f"""template <typename T>
+        void gated_{name}_backward_{element}(T grad, T gate, T up, T& of_gate, T& of_up) {{
+          T value;
+          T of_value = at::{element}(grad * up);
+          {formulas}
+          T rounded = at::{element}(value);
+          of_up = grad * rounded;
+        }}""",
         num_outputs=2,
     )
-    sample = torch.zeros(8, dtype=torch.bfloat16, device=device)
+    sample = torch.zeros(8, dtype=dtype, device=device)
     try:
         kernel(sample, sample, sample)
     except RuntimeError:

@@ -178,7 +178,7 @@ def _through_gate(
     activation = ACTIVATIONS[name]
     if up is None:
         return None, grad * activation.function(gate)
-    if _is_plain(grad, gate, up) and (kernel := fused_backward(name, gate.device)):
+    if _is_plain(grad, gate, up) and (kernel := fused_backward(name, gate.dtype, gate.device)):
         of_gate, of_up = kernel(grad, gate, up)
         return of_gate, of_up
     return activation.backward(grad * up, gate), grad * activation.function(gate)

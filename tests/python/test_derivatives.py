@@ -206,17 +206,13 @@ def test_a_frozen_layer_keeps_no_input(function, rows):
     assert torch.equal(actual, torch.autograd.grad(function(x, weight).sum(), x)[0])
 
 
-def test_the_fused_backward_kernel_rounds_once(cuda, dtype):
-    grad, up = (randn(3, 1001, device=cuda, dtype=dtype) for _ in range(2))
-    gate = torch.linspace(-120, 120, 3003).view(3, 1001).to(up)
-    exact = [tensor.double().requires_grad_() for tensor in (gate, up)]
-    expected = torch.autograd.grad(F.silu(exact[0]) * exact[1], exact, grad.double())
-    actual = fused_backward("silu", gate.device)(grad, gate, up)
-    for result, reference in zip(actual, expected, strict=True):
-        assert result.dtype == dtype
-        torch.testing.assert_close(
-            result.double(), reference, rtol=torch.finfo(dtype).eps, atol=1e-5
-        )
+def test_the_fused_backward_kernel_has_pytorchs_bits(cuda, dtype):
+    gate = torch.arange(65536, device=cuda).short().view(dtype)
+    gate = gate[gate.isfinite()].requires_grad_()
+    grad, up = leaves([gate.shape] * 2, device=cuda, dtype=dtype)
+    expected = torch.autograd.grad(F.silu(gate) * up, (gate, up), grad)
+    actual = fused_backward("silu", dtype, gate.device)(grad.detach(), gate.detach(), up.detach())
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_retained_graph_runs_backward_again():
