@@ -18,15 +18,6 @@ using common::Case;
 using common::Exceptions;
 using common::Layout;
 
-// Only until skew_test.cpp names its epilogues as the API does.
-struct Epilogue {
-  static constexpr solgemm_epilogue kLinear = SOLGEMM_LINEAR;
-  static constexpr solgemm_epilogue kSwiglu = SOLGEMM_SWIGLU;
-  Epilogue(solgemm_epilogue the_value) : value(the_value) {}
-  operator solgemm_epilogue() const { return value; }
-  solgemm_epilogue value;
-};
-
 // Enough exceptions that every path meets some, even in a small layer.
 inline constexpr Exceptions kSomeExceptions{.scattered = 0.004F, .bunched = 0.4F, .period = 37};
 
