@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <exception>
+#include <locale>
 #include <new>
 #include <string>
 #include <string_view>
@@ -93,7 +94,10 @@ void check_cpu_plan(const solgemm_args& args) {
 const std::string& plan_from_environment() {
   static const std::string name = [] {
     const char* value = std::getenv("SOLGEMM_PLAN");
-    return std::string(value == nullptr ? "" : value);
+    std::string typed(value == nullptr ? "" : value);
+    std::use_facet<std::ctype<char>>(std::locale::classic())
+        .tolower(typed.data(), typed.data() + typed.size());
+    return typed;
   }();
   return name;
 }

@@ -24,8 +24,10 @@ std::vector<Shape> many_shapes() {
   for (const int64_t m : {1, 9, 64, 65, 129, 200, 256, 257, 972, 8192, 75000}) {
     for (const int64_t n : {1, 8, 100, 2048, 5120, 28672, 128256}) {
       for (const int64_t k : {1, 64, 1000, 4096, 14336}) {
-        shapes.push_back({.m = m, .n = n, .k = k});
-        shapes.push_back({.m = m, .n = n, .k = k, .epilogue = {.gate = SOLGEMM_SWIGLU}});
+        for (const solgemm_epilogue gate : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU, SOLGEMM_GEGLU}) {
+          shapes.push_back({.m = m, .n = n, .k = k, .epilogue = {.gate = gate}});
+          shapes.emplace_back(Shape{shapes.back()}).packed = true;
+        }
       }
     }
   }

@@ -33,6 +33,25 @@ std::vector<Plan> skewed_plans() {
   return plans;
 }
 
+// One consumer, two that take turns, and two with two blocks each.
+std::vector<Plan> skewed_packed_plans() {
+  std::vector<Plan> plans;
+  for (const auto& [rows, tokens, stage_k] :
+       {std::tuple{48, 32, 128}, {128, 200, 64}, {224, 32, 64}}) {
+    for (const int stages : {2, 3}) {
+      for (const int cluster : {1, 2}) {
+        plans.push_back({.kernel = Kernel::kHopper,
+                         .tile = {rows, tokens, internal::Form::kSwapped, true},
+                         .cluster = {cluster},
+                         .pipeline = {.stage_k = stage_k, .stages = stages},
+                         .schedule = {.ctas = 4}});
+        if (tokens == 200) plans.emplace_back(Plan{plans.back()}).schedule.tail_tokens = 96;
+      }
+    }
+  }
+  return plans;
+}
+
 void launch_skewed(const internal::Problem& problem, const Plan& plan) {
   internal::launch_tiled({skewed_hopper_kernel(plan), internal::hopper::threads(plan),
                           internal::hopper::tile_demand(plan)},
@@ -48,6 +67,14 @@ TEST_F(Skew, LoadsDelayedAtRandom) {
       EXPECT_TRUE(is_right_under_every_plan(
           skewed, {.m = 350, .n = 648, .k = k, .epilogue = epilogue, .with_bias = true}));
     }
+  }
+}
+
+TEST_F(Skew, PackedLoadsDelayedAtRandom) {
+  const Backend skewed = backend_of(always(skewed_packed_plans()), launch_skewed);
+  for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
+    EXPECT_TRUE(is_right_under_every_plan(
+        skewed, packed({.m = 350, .n = 648, .k = 712, .epilogue = epilogue, .with_bias = true})));
   }
 }
 

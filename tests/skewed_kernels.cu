@@ -1,6 +1,9 @@
 #include "skewed_kernels.h"
 
+#include <tuple>
+
 #include "kernels/hopper/kernel.cuh"
+#include "kernels/hopper/packed_kernel.cuh"
 
 namespace solgemm::test {
 namespace {
@@ -23,6 +26,10 @@ struct Skewed {
     dawdle();
     Transport::load_2d(copy, k, row);
   }
+  __device__ static void load_3d(const Copy& copy, int row_group, int box) {
+    dawdle();
+    Transport::load_3d(copy, row_group, box);
+  }
   __device__ static void load_5d(const Copy& copy, int box, int row_group) {
     dawdle();
     Transport::load_5d(copy, box, row_group);
@@ -42,9 +49,25 @@ const void* kernel() {
                                      Transport>);
 }
 
+template <int kWidth, int kBlocks, int kBoxes>
+const void* packed_kernel() {
+  using Transport = Skewed<internal::MulticastTransport<internal::SwappedForm>>;
+  return reinterpret_cast<const void*>(
+      &internal::hopper::packed_kernel<kWidth, kBlocks, kBoxes, internal::Epilogues::kUsual,
+                                       Transport>);
+}
+
+const void* packed_kernel_of(const internal::Plan& plan) {
+  const std::tuple form{plan.tile.tokens, internal::hopper::blocks(plan), plan.pipeline.stage_k};
+  if (form == std::tuple{32, 1, 128}) return packed_kernel<32, 1, 2>();
+  if (form == std::tuple{32, 2, 64}) return packed_kernel<32, 2, 1>();
+  return form == std::tuple{200, 1, 64} ? packed_kernel<200, 1, 1>() : nullptr;
+}
+
 }  // namespace
 
 const void* skewed_hopper_kernel(const internal::Plan& plan) {
+  if (plan.tile.packed) return packed_kernel_of(plan);
   const int width = internal::hopper::mma_width(plan);
   if (plan.tile.form == internal::Form::kPlain)
     return width == 96 ? kernel<96, internal::PlainForm>() : nullptr;

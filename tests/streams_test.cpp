@@ -358,9 +358,9 @@ TEST_P(ForcedPlan, AnUnknownNameIsRefused) {
   EXPECT_TRUE(operands.c.unchanged());
 }
 
-TEST_P(ForcedPlan, TheEnvironmentCanForceThePortableKernel) {
+TEST_P(ForcedPlan, TheEnvironmentCanForceThePortableKernelInAnyLetterCase) {
   expect_in_a_new_process([] {
-    setenv("SOLGEMM_PLAN", "portable", 1);
+    setenv("SOLGEMM_PLAN", "Portable", 1);
     Operands operands(backend().memory, kLayer);
     const std::string name = plan_name(operands.args());
     return name.starts_with("portable") ? is_right(backend(), operands)

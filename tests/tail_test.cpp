@@ -16,6 +16,12 @@ Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
           .schedule = {.ctas = 4, .band_tiles = band_tiles, .tail_tokens = tail_tokens}};
 }
 
+Plan packed_tailed(int tile_tokens, int tail_tokens, int cluster) {
+  Plan plan = tailed(tile_tokens, tail_tokens, cluster, 2);
+  plan.tile.packed = true;
+  return plan;
+}
+
 testing::AssertionResult are_right(const std::vector<Plan>& plans, const Case& spec) {
   const auto launch = [](const internal::Problem& problem, const Plan& plan) {
     launch_hopper(problem, plan, internal::current_gpu());
@@ -38,6 +44,22 @@ TEST_F(Tail, EveryWidthInEveryTypeAndEpilogue) {
   }
 }
 
+TEST_F(Tail, EveryPackedWidth) {
+  constexpr int kStep = internal::hopper::kSwappedWidths.step;
+  std::vector<Plan> plans;
+  for (int tile = kStep; tile <= internal::kMaxTileTokens; tile += kStep) {
+    for (int tail = kStep; tail < tile; tail += kStep) {
+      if (!internal::hopper::has_packed_tail(tile, tail, internal::Epilogues::kUsual)) continue;
+      plans.push_back(packed_tailed(tile, tail, 1 + ((tile + tail) / kStep % 2)));
+    }
+  }
+  ASSERT_FALSE(plans.empty());
+  for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
+    EXPECT_TRUE(are_right(
+        plans, packed({.m = 395, .n = 328, .k = 328, .epilogue = epilogue, .with_bias = true})));
+  }
+}
+
 TEST_F(Tail, LiesInTheLastOfSeveralBands) {
   for (const int band_tiles : {1, 2, 3, 5}) {
     for (const int64_t n : {100, 648}) {
@@ -52,6 +74,11 @@ using SanitizeTail = HopperTest;
 TEST_F(SanitizeTail, AloneAndInAPair) {
   EXPECT_TRUE(are_right({tailed(200, 96, 1, 2), tailed(200, 136, 2, 2)},
                         {.m = 395, .n = 328, .k = 328, .outer_guards = false}));
+}
+
+TEST_F(SanitizeTail, PackedAloneAndInAPair) {
+  EXPECT_TRUE(are_right({packed_tailed(200, 96, 1), packed_tailed(200, 144, 2)},
+                        packed({.m = 395, .n = 328, .k = 328, .outer_guards = false})));
 }
 
 }  // namespace

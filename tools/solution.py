@@ -6,7 +6,13 @@ import json
 import re
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from solgemm._records import RecordError, write_whole
+else:  # without the rest of the package, which needs PyTorch
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "python" / "solgemm"))
+    from _records import RecordError, write_whole
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = ROOT / "src"
@@ -92,18 +98,17 @@ def make_solution(arch: str) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arch", choices=TARGETS, default="sm_100a", help="default: %(default)s")
+    parser.add_argument(
+        "--arch", type=str.lower, choices=TARGETS, default="sm_100a", help="default: %(default)s"
+    )
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "build" / "solution.json")
     options = parser.parse_args()
-    partial = options.output.parent / f".{options.output.name}.partial"
     try:
         text = json.dumps(make_solution(options.arch), indent=2) + "\n"
         options.output.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, encoding="utf-8")
-            partial.replace(options.output)
-        finally:
-            partial.unlink(missing_ok=True)
+        write_whole(options.output, text.encode())
+    except RecordError as error:
+        sys.exit(str(error))
     except OSError as error:
         sys.exit(f"cannot write {options.output}: {error}")
     print(f"wrote {options.output} for {options.arch}")

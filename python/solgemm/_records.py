@@ -1,4 +1,4 @@
-"""Reads run records, and writes what is made of them. tools/manifest.py loads this file alone."""
+"""Reads run records, and writes what is made of them. tools/ loads this file alone."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ def _case(case: Json) -> Json:
     return {"weights": "dense", "out_dtype": case["dtype"], **case}
 
 
-def write_whole(path: Path, content: bytes, records: Iterable[Path]) -> None:
+def write_whole(path: Path, content: bytes, records: Iterable[Path] = ()) -> None:
     """All of it or none. A link stays a link, and a file that is replaced keeps its mode."""
     target = Path(os.path.realpath(path))
     draft = target.parent / f".solgemm-{os.getpid()}.tmp"

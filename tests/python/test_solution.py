@@ -60,5 +60,15 @@ def test_an_unwritable_output_gets_one_line(tmp_path):
     (tmp_path / "taken").mkdir()
     result = run_python(SCRIPT, "--arch", "sm_90a", "--output", tmp_path / "taken")
     assert result.returncode == 1
-    assert re.fullmatch(r"cannot write .*Is a directory.*\n", result.stderr)
+    assert re.fullmatch(r"cannot write .*not a regular file\n", result.stderr)
     assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+
+
+def test_a_replaced_file_keeps_its_mode_and_a_link_to_it(tmp_path):
+    file, link = tmp_path / "solution.json", tmp_path / "link.json"
+    file.touch(0o600)
+    link.symlink_to(file)
+    assert run_python(SCRIPT, "--arch", "SM_90a", "--output", link).returncode == 0
+    assert link.is_symlink()
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert json.loads(file.read_text())["name"] == "solgemm_sm_90a"
