@@ -137,11 +137,21 @@ TEST_P(Packed, GatedRowsThatAreNoMultipleOfEight) {
   }
 }
 
-// Several tiles for each CTA, and lists of exceptions that outlast a warp's registers.
+// Several tiles for each CTA.
 TEST_P(Packed, WideLayer) {
   const int64_t n = backend().on_gpu() ? 40000 : 400;
   for (const int64_t m : {16, 200}) {
     EXPECT_TRUE(has_the_plain_bits_under_every_plan(backend(), packed({.m = m, .n = n, .k = 256})));
+  }
+}
+
+// Each tile's lists outlast a mender's queue, and the up half starts inside a list.
+TEST_P(Packed, WideLayerWithLongLists) {
+  const int64_t n = backend().on_gpu() ? 20008 : 200;
+  for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
+    EXPECT_TRUE(has_the_plain_bits_under_every_plan(
+        backend(),
+        packed({.m = 16, .n = n, .k = 384, .epilogue = epilogue, .exceptions = {0.1F, 0.4F, 37}})));
   }
 }
 

@@ -126,6 +126,13 @@ TEST(HopperPlan, NarrowLayersFillTheGpu) {
   }
 }
 
+TEST(HopperPlan, APackedStreamTakesOneWave) {
+  for (const int64_t m : {1, 64, 128}) {
+    const Shape shape{.m = m, .n = 28672, .k = 4096, .packed = true};
+    EXPECT_EQ(job_grid(default_plan(shape), shape).count(), 128) << "M = " << m;
+  }
+}
+
 TEST(HopperPlan, EveryCompiledWidthIsSomeShapesDefault) {
   std::set<std::pair<Form, int>> picked;
   const auto pick = [&](const Shape& shape) {

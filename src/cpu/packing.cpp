@@ -10,21 +10,22 @@
 namespace solgemm::internal::packed {
 namespace {
 
+// A task takes the rows that share their lists.
 template <typename Run>
-void for_each_group(const Dense& weights, const Run& run) {
+void for_each_block(const Dense& weights, const Run& run) {
   constexpr double kOperationsPerWeight = 8;
-  const int64_t groups = weights.layout().groups;
+  const auto blocks = ceil_div<int64_t>(weights.rows, kListRows);
   const double operations = kOperationsPerWeight * static_cast<double>(weights.rows) *
                             static_cast<double>(weights.columns);
-  run_tasks(thread_count(operations, groups), groups,
-            [&](int /*thread*/, int64_t group) { run(group); });
+  run_tasks(thread_count(operations, blocks), blocks,
+            [&](int /*thread*/, int64_t block) { run(block); });
 }
 
 template <typename Run>
 void for_each_row(const Dense& weights, const Run& run) {
-  for_each_group(weights, [&](int64_t group) {
-    const int64_t end = std::min(weights.rows, (group + 1) * kUnitRows);
-    for (int64_t row = group * kUnitRows; row < end; ++row) run(row);
+  for_each_block(weights, [&](int64_t block) {
+    const int64_t end = std::min(weights.rows, (block + 1) * kListRows);
+    for (int64_t row = block * kListRows; row < end; ++row) run(row);
   });
 }
 
@@ -37,7 +38,7 @@ void survey(const Dense& weights, Index& index) {
     const uint8_t base = index.bases()[row] = best_base(counts.data());
     for (int64_t span = 0; span < spans; ++span) {
       const int64_t begin = span * kSpanColumns;
-      index.starts()[(row / kUnitRows * spans) + span] += std::ranges::count_if(
+      index.starts()[(row / kListRows * spans) + span] += std::ranges::count_if(
           values.subspan(begin, std::min(kSpanColumns, weights.columns - begin)),
           [base](uint16_t weight) { return is_exception(weight, base); });
     }
@@ -48,14 +49,17 @@ void encode(const Dense& weights, Index& index, uint8_t* buffer) {
   const Layout layout = weights.layout();
   std::memcpy(buffer + layout.bases(), index.words().data(), index.words().size_bytes());
   auto* exceptions = reinterpret_cast<uint32_t*>(buffer + layout.exceptions());
-  for_each_group(weights, [&](int64_t group) {
-    uint32_t next = index.starts()[group * layout.spans()];
-    const uint32_t end = index.starts()[(group + 1) * layout.spans()];
+  for_each_block(weights, [&](int64_t block) {
+    uint32_t next = index.starts()[block * layout.spans()];
+    const uint32_t end = index.starts()[(block + 1) * layout.spans()];
+    const int64_t end_group = std::min(layout.groups, (block + 1) * kListGroups);
     for (int64_t box = 0; box < layout.boxes; ++box) {
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const LaneEncoder encoder(weights, index.bases(), group, box, lane);
-        encoder.write_unit(buffer + layout.unit(group, box));
-        next = encoder.write_exceptions(exceptions, next, end);
+      for (int64_t group = block * kListGroups; group < end_group; ++group) {
+        for (int lane = 0; lane < kLanes; ++lane) {
+          const LaneEncoder encoder(weights, index.bases(), group, box, lane);
+          encoder.write_unit(buffer + layout.unit(group, box));
+          next = encoder.write_exceptions(exceptions, next, end);
+        }
       }
     }
   });
@@ -74,9 +78,7 @@ void decode_row(const Matrix& matrix, int64_t row, int64_t columns, uint16_t* we
     const int count = static_cast<int>(std::min<int64_t>(Vector::kWeights, columns - column));
     for (int i = 0; i < count; ++i) weights[column + i] = vector[i];
   }
-  const auto mend = [weights](int64_t column, uint32_t base) {
-    weights[column] = (weights[column] & 0x80ffU) | (base << 8);
-  };
+  const auto mend = [weights](int64_t column, uint32_t flips) { weights[column] ^= flips << 8; };
   for (int64_t begin = 0; begin < columns; begin += kSpanColumns) {
     matrix.for_each_exception(row, begin, std::min(columns, begin + kSpanColumns), mend);
   }

@@ -43,47 +43,42 @@ struct Matrix {
     return vector;
   }
 
-  // Calls use(column, base) for the row's exceptions in [begin, end), which lies in one span.
+  // Calls use(column, flips) for the row's exceptions in [begin, end), which lies in one span.
   template <typename Use>
   SOLGEMM_HOST_DEVICE void for_each_exception(int64_t row, int64_t begin, int64_t end,
                                               const Use& use) const {
     const uint64_t own_row = first_row + row;
     const int64_t span = begin / kSpanColumns;
     const uint32_t* starts =
-        words_at(layout.starts()) + (own_row / kUnitRows * layout.spans()) + span;
+        words_at(layout.starts()) + (own_row / kListRows * layout.spans()) + span;
     const uint32_t* list = words_at(layout.exceptions());
     const uint32_t list_end = starts[1] < capacity ? starts[1] : capacity;
-    const auto first_key = static_cast<uint32_t>(begin % kSpanColumns / kUnitColumns) << kBoxShift;
+    const auto first_box = static_cast<uint32_t>(begin % kSpanColumns / kUnitColumns);
     uint32_t index = starts[0];
     for (uint32_t above = list_end; index < above;) {
       const uint32_t middle = index + ((above - index) / 2);
-      if (list[middle] < first_key) {
+      if (Exception{list[middle]}.before(first_box)) {
         index = middle + 1;
       } else {
         above = middle;
       }
     }
     for (; index < list_end; ++index) {
-      const uint32_t exception = list[index];
-      const int64_t box_start = (span * kSpanColumns) + ((exception >> kBoxShift) * kUnitColumns);
-      if (box_start >= end) return;
-      const uint32_t place = (exception >> kPlaceShift) % kUnitWeights;
-      const int64_t column = box_start + column_of_place(place);
-      if (row_of_place(place) == static_cast<int>(own_row % kUnitRows) && column >= begin &&
-          column < end) {
-        use(column, exception % kMagnitudes);
-      }
+      const Exception exception{list[index]};
+      if ((span * kSpanColumns) + (int64_t{exception.box()} * kUnitColumns) >= end) return;
+      if (exception.row_in_list() != own_row % kListRows) continue;
+      const int64_t column = (span * kSpanColumns) + exception.column_in_span();
+      if (column >= begin && column < end) use(column, exception.flips());
     }
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE Vector vector(int64_t row, int64_t column) const {
     Vector vector = usual_vector(row, column);
-    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t base) {
+    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t flips) {
       const int shift = at % 2 == 0 ? 8 : 24;
       SOLGEMM_UNROLL
       for (int pair = 0; pair < 4; ++pair) {  // registers have no run-time index
-        if (pair != at / 2 % 4) continue;
-        vector.pairs[pair] = (vector.pairs[pair] & ~(0x7fU << shift)) | (base << shift);
+        vector.pairs[pair] ^= pair == at / 2 % 4 ? flips << shift : 0;
       }
     });
     return vector;

@@ -51,21 +51,21 @@ class LaneEncoder {
   // `bases` are those of the whole matrix.
   SOLGEMM_HOST_DEVICE LaneEncoder(const Dense& dense, const uint8_t* bases, int64_t group,
                                   int64_t box, int lane)
-      : lane_(lane), box_(box % kSpanBoxes) {
-    const int64_t row = (group * kUnitRows) + row_of_place(lane * kLaneWeights);
+      : lane_(lane), group_(group % kListGroups), box_(box % kSpanBoxes) {
+    const int64_t row = (group * kUnitRows) + row_of_lane(lane);
     if (row >= dense.rows) return;
     const uint32_t base = bases[row];
     SOLGEMM_UNROLL
     for (int i = 0; i < kLaneWeights; ++i) {
-      const int64_t column = (box * kUnitColumns) + column_of_place((lane * kLaneWeights) + i);
+      const int64_t column = (box * kUnitColumns) + column_of(lane, i);
       if (column >= dense.columns) continue;
       const uint16_t weight = dense.row(row)[column];
-      const uint32_t offset = is_exception(weight, base) ? 0 : magnitude_of(weight) - base;
+      const uint32_t offset = (magnitude_of(weight) - base) % kWindow;
       const uint32_t nibble = ((weight >> 8) & 0x80U) | offset;
       const uint32_t placed = nibble << (i % 4 * 8);
       nibbles_[i / 8] |= i / 4 % 2 == 0 ? placed : (placed << 4) | (placed >> 28);
       low_[i / 4] |= (weight & 0xffU) << (i % 4 * 8);
-      magnitudes_[i / 4] |= magnitude_of(weight) << (i % 4 * 8);
+      flips_[i / 4] |= (magnitude_of(weight) ^ (base + offset)) << (i % 4 * 8);
       exceptions_ |= static_cast<uint32_t>(is_exception(weight, base)) << i;
     }
   }
@@ -88,17 +88,18 @@ class LaneEncoder {
     SOLGEMM_UNROLL
     for (int i = 0; i < kLaneWeights; ++i) {
       if ((exceptions_ >> i) % 2 == 0 || index >= end) continue;
-      list[index++] = (box_ << kBoxShift) | (((lane_ * kLaneWeights) + i) << kPlaceShift) |
-                      ((magnitudes_[i / 4] >> (i % 4 * 8)) & 0xffU);
+      const uint32_t flips = (flips_[i / 4] >> (i % 4 * 8)) & 0xffU;
+      list[index++] = Exception::of(box_, group_, lane_, i, flips).bits;
     }
     return index;
   }
 
  private:
   uint32_t lane_;
+  uint32_t group_;
   uint32_t box_;
   uint32_t low_[kSlices] = {};
-  uint32_t magnitudes_[kSlices] = {};
+  uint32_t flips_[kSlices] = {};
   uint32_t nibbles_[kSlices / 2] = {};
   uint32_t exceptions_ = 0;
 };

@@ -1,8 +1,8 @@
 // Lossless 12-bit bf16 weights, for the host and for every kernel. docs/packed.md draws the format.
 //
 // A weight keeps its low byte. Its high byte becomes a nibble: the sign, and an offset of 0 to 7
-// from its row's base. A weight outside that window is an exception: its offset is 0, and a list
-// gives it a base of its own.
+// from its row's base. A weight outside that window is an exception: its offset gives the right
+// low three bits, and a list says which of the next four to flip.
 #pragma once
 
 #include <cstdint>
@@ -25,20 +25,53 @@ inline constexpr int kUnitBytes = kUnitWeights * 3 / 2;
 inline constexpr int kWindow = 8;
 inline constexpr int kMagnitudes = 128;  // of a high byte
 
-// An exception is 32 bits: its box within the span, its place in the unit, and its base. Each
-// group has a sorted list of them for each span of boxes.
-inline constexpr int kPlaceShift = 8;
-inline constexpr int kBoxShift = 17;
+// Each 8 groups have a list of exceptions for each span of boxes, sorted by box.
+inline constexpr int kListGroups = 8;
+inline constexpr int kListRows = kListGroups * kUnitRows;
 inline constexpr int kSpanBoxes = 1 << 14;
 inline constexpr int64_t kSpanColumns = int64_t{kSpanBoxes} * kUnitColumns;
-inline constexpr uint32_t kNoException = ~0U;  // sorts after every real one
 inline constexpr int64_t kMostExceptions = INT32_MAX;
 
-SOLGEMM_HOST_DEVICE constexpr int row_of_place(uint32_t place) { return place / 64; }
+SOLGEMM_HOST_DEVICE constexpr int row_of_lane(int lane) { return lane / 4; }
 
-SOLGEMM_HOST_DEVICE constexpr int column_of_place(uint32_t place) {
-  return (place / 4 % 4 * 16) + (place / 2 % 2 * 8) + (place / 16 % 4 * 2) + (place % 2);
+// Of a lane's `i`th weight.
+SOLGEMM_HOST_DEVICE constexpr int column_of(int lane, int i) {
+  return (i / 2 * 8) + (lane % 4 * 2) + (i % 2);
 }
+
+// From the top: its box in the span, its group in the list, the word of the unit's nibbles and the
+// nibble of that word that are its own, and the bits to flip.
+struct Exception {
+  static constexpr uint32_t kNone = ~0U;  // sorts after every real one
+
+  uint32_t bits;
+
+  // Of a lane's `i`th weight.
+  SOLGEMM_HOST_DEVICE static constexpr Exception of(uint32_t box, uint32_t group, uint32_t lane,
+                                                    uint32_t i, uint32_t flips) {
+    const uint32_t word = (2 * lane) + (i / 8);
+    const uint32_t nibble = (i % 4 * 2) + (i / 4 % 2);
+    return {(box << 16) | (group << 13) | (word << 7) | (nibble << 4) | (flips / kWindow)};
+  }
+
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr bool before(uint32_t box) const {
+    return bits < box << 16;
+  }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t box() const { return bits >> 16; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t group() const { return (bits >> 13) % 8; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t word() const { return (bits >> 7) % 64; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t nibble() const { return (bits >> 4) % 8; }
+  // Of the high byte.
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t flips() const { return bits % 16 * kWindow; }
+
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t row_in_list() const {
+    return (group() * kUnitRows) + row_of_lane(word() / 2);
+  }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t column_in_span() const {
+    const int i = (word() % 2 * 8) + (nibble() % 2 * 4) + (nibble() / 2);
+    return (box() * kUnitColumns) + column_of(word() / 2, i);
+  }
+};
 
 // Where the parts of a buffer start, in bytes. Only the last, the exceptions, depends on the
 // values.
@@ -53,7 +86,9 @@ struct Layout {
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t spans() const {
     return ceil_div<int64_t>(boxes, kSpanBoxes);
   }
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t lists() const { return groups * spans(); }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t lists() const {
+    return ceil_div<int64_t>(groups, kListGroups) * spans();
+  }
 
   // K is outermost, so that all SMs read one region of DRAM together.
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t unit(int64_t group, int64_t box) const {
@@ -76,9 +111,13 @@ struct Layout {
 // A word of nibbles serves two slices. The odd one's are rotated, so that one mask finds both.
 inline constexpr uint32_t kNibbleMask = 0x87878787;
 
+SOLGEMM_HOST_DEVICE constexpr uint32_t turned_to(int slice, uint32_t word) {
+  return slice % 2 == 0 ? word : (word >> 4) | (word << 28);
+}
+
 // The high bytes of a lane's slice, exceptions aside. `bases` has the row's base in every byte.
 SOLGEMM_HOST_DEVICE constexpr uint32_t high_bytes(uint32_t nibbles, int slice, uint32_t bases) {
-  return ((slice % 2 == 0 ? nibbles : (nibbles >> 4) | (nibbles << 28)) & kNibbleMask) + bases;
+  return (turned_to(slice, nibbles) & kNibbleMask) + bases;
 }
 
 SOLGEMM_HOST_DEVICE constexpr uint32_t in_every_byte(uint32_t base) { return base * 0x01010101U; }

@@ -8,6 +8,8 @@
 #include "kernels/tiled/fragment.cuh"
 #include "kernels/tiled/transport.cuh"
 #include "kernels/tiled/writers.cuh"
+#include "kernels/weights/decoder.cuh"
+#include "kernels/weights/mender.cuh"
 #include "kernels/weights/packed.cuh"
 
 namespace solgemm::internal::hopper {
@@ -18,7 +20,8 @@ namespace solgemm::internal::hopper {
 template <int kWidth, int kBlocks, int kBoxes, Epilogues kSet>
 class PackedConsumer {
  public:
-  static constexpr int kRegisters = 240;
+  static constexpr int kRegisters = 232;
+  using OwnMender = Mender<kBoxes>;
 
   // `warp` counts the consumers'.
   __device__ PackedConsumer(const PackedParams& params, int warp)
@@ -66,10 +69,10 @@ class PackedConsumer {
     for (int block = 0; block < kBlocks; ++block) decoders_[block].locate(column);
   }
 
-  // Requests a located tile's exceptions, and locates the one after it.
+  // Opens a located tile, and locates the one after it.
   __device__ __forceinline__ void prepare_tile(TileWalk walk) {
 #pragma unroll
-    for (int block = 0; block < kBlocks; ++block) decoders_[block].request();
+    for (int block = 0; block < kBlocks; ++block) decoders_[block].open();
     walk.advance();
     if (!walk.done()) locate(walk);
   }
@@ -89,18 +92,15 @@ class PackedConsumer {
 
   template <int kTokens>
   __device__ __forceinline__ void compute_tile() {
-#pragma unroll
-    for (int block = 0; block < kBlocks; ++block) decoders_[block].open();
     float sums[kBlocks][kTokens / 2] = {};
     Fragments even;
     Fragments odd;
     int box = 0;
 #pragma unroll 1
     do {
-      step<0>(sums[0], even, box);
-      if constexpr (kBlocks == 1) box += kBoxes;
-      step<kBlocks - 1>(sums[kBlocks - 1], odd, box);
-      box += kBoxes;
+      step<0>(sums[0], even);
+      step<kBlocks - 1>(sums[kBlocks - 1], odd);
+      box += 2 * kBoxes / kBlocks;
     } while (box < params_.boxes);
     // All that needs no sums is done under the last MMAs.
     const FoundTile finished{walk_.tile()};
@@ -121,9 +121,9 @@ class PackedConsumer {
 
   // Leaves its MMAs running.
   template <int kBlock, int kCount>
-  __device__ __forceinline__ void step(float (&sums)[kCount], Fragments& fragments, int first_box) {
+  __device__ __forceinline__ void step(float (&sums)[kCount], Fragments& fragments) {
     if constexpr (kBlock == 0) ring_.wait_full();
-    decoders_[kBlock].decode(ring_.weights(), first_box, fragments);
+    decoders_[kBlock].decode(ring_, fragments);
     turns_.take();
     ptx::wgmma_fence();
 #pragma unroll
@@ -138,13 +138,12 @@ class PackedConsumer {
     turns_.pass();
     const uint32_t empty_barrier = ring_.empty_barrier();
     if constexpr (kBlock == kBlocks - 1) ring_.advance();
-    decoders_[kBlock].catch_up(first_box + kBoxes);
     ptx::wgmma_wait<1>();
     if constexpr (kBlock == 0) release_.flush();
     if constexpr (kBlock == kBlocks - 1) release_.hold(empty_barrier);
   }
 
-  // At once: the fragments leave no registers in which results could wait.
+  // At once: beside the widest sums and the fragments, results have no registers to wait in.
   template <int kCount>
   __device__ __forceinline__ void store(float (&sums)[kCount],
                                         const SwappedFragment<FoundTile>& fragment) {

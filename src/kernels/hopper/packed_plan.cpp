@@ -13,6 +13,7 @@ namespace {
 using hopper::kMmaRows;
 
 constexpr int kTwoConsumersRows = hopper::kMaxConsumers * kMmaRows;
+constexpr int kWidestLightTile = 160;
 constexpr size_t kCandidateTiles = 6;
 
 // One consumer has nothing to hide a stage's bookkeeping behind, so it takes two boxes at a time.
@@ -36,27 +37,34 @@ Plan with_packed_tail(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   return hopper::has_packed_tail(plan.tile.tokens, cut.schedule.tail_tokens, set) ? cut : plan;
 }
 
-// One box of one tile. Shared memory's bandwidth is the limit, save for the widest tiles.
+// One box of one tile: a smooth maximum of the tensor cores, shared memory and a consumer's own
+// chain of instructions.
 double box_clocks(const Plan& plan, int tokens) {
   const double blocks = hopper::consumers(plan) * hopper::blocks(plan);
-  const double multiply = blocks * 2 * tokens;
-  const double shared = (blocks * (tokens + 70)) + (0.75 * plan.tile.rows) + tokens;
   const double boxes = 1.0 * plan.pipeline.stage_k / kBoxK;
-  const double one_consumer = hopper::blocks(plan) * ((2 * tokens) + 100 + (100 / boxes));
-  return std::max({1.05 * multiply, 1.08 * shared, one_consumer});
+  const double multiply = 1.84 * blocks * tokens;
+  const double shared = ((blocks + 1) * tokens) + (1.25 * (plan.tile.rows + (blocks * kMmaRows)));
+  const double chain = hopper::blocks(plan) * ((0.64 * tokens) + 78 + (287 / boxes));
+  const double sum = eighth_power(multiply) + eighth_power(shared) + eighth_power(chain);
+  return std::sqrt(std::sqrt(std::sqrt(sum)));
 }
 
 double cost(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   constexpr double kClocksPerNs = 1.75;
+  constexpr double kStoreClocksAToken = 4.8;
+  constexpr double kShareSaved = 0.73;  // of the time that a tail's tile lacks
   const auto tile_clocks = [&](int tokens) {
     const auto boxes = static_cast<double>(ceil_div<int64_t>(shape.k, kBoxK));
-    return (boxes * box_clocks(plan, tokens)) + (hopper::blocks(plan) * (800 + (6.0 * tokens)));
+    return (boxes * box_clocks(plan, tokens)) +
+           (hopper::blocks(plan) * kStoreClocksAToken * tokens);
   };
-  double clocks = static_cast<double>(waves(plan, shape, gpu)) * tile_clocks(plan.tile.tokens);
+  const int64_t all_waves = waves(plan, shape, gpu);
+  double clocks = static_cast<double>(all_waves) * tile_clocks(plan.tile.tokens);
   if (const int tail = with_packed_tail(plan, shape, gpu).schedule.tail_tokens; tail > 0) {
-    clocks -= 0.4 * (tile_clocks(plan.tile.tokens) - tile_clocks(tail));
+    clocks -= kShareSaved * (tile_clocks(plan.tile.tokens) - tile_clocks(tail));
   }
-  const double waste = shape.m > plan.tile.tokens ? 1.05 : 1;
+  // DRAM likes one reader for each weight, and all of them in one region.
+  const double waste = shape.m > plan.tile.tokens || all_waves > 1 ? 1.075 : 1;
   return eighth_power(clocks / kClocksPerNs) + eighth_power(waste * linear_read_ns(shape, gpu));
 }
 
@@ -72,8 +80,8 @@ void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
           .tile = {rows, fitted_tokens(shape.m, token_tiles, kGroupRows), Form::kSwapped, true}};
       if (stage_boxes(plan, set) == 0) plan.tile.tokens += kGroupRows;
       if (stage_boxes(plan, set) == 0) continue;
-      // Where the tensor cores set the pace, more CTAs of fewer rows only add power and L2 traffic.
-      if (rows == kMmaRows || shape.m <= kMaxTileTokens) {
+      // Where the SMs set the pace, more CTAs of fewer rows only add power and L2 traffic.
+      if (rows == kMmaRows || (token_tiles == 1 && plan.tile.tokens <= kWidestLightTile)) {
         plan.tile.rows = fewest_rows(plan, shape, gpu);
       }
       plan.pipeline.stage_k = stage_boxes(plan, set) * kBoxK;
@@ -82,31 +90,39 @@ void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
   }
 }
 
-// A stream of weights is fastest with little more in flight than DRAM needs.
-int best_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  constexpr double kNsInFlight = 2200;
-  constexpr int kFewest = 4;
-  constexpr int kMost = 8;
-  const TileDemand demand = hopper::tile_demand(plan);
-  const int most = std::min(kMost, most_stages(plan, demand, gpu));
-  if (shape.m > plan.tile.tokens) return most;
-  const double bytes = kNsInFlight * gpu.dram_bytes_per_ns / plan.schedule.ctas;
-  const double stages = std::round(bytes / shared_layout(plan, demand).weight_stage_bytes);
-  return std::min(most, std::max(kFewest, static_cast<int>(stages)));
-}
-
-// From several waves of shared weights on, power sets the pace and multicast saves it.
+// From many token tiles on, power sets the pace and multicast saves it.
 int best_cluster(Plan plan, const Shape& shape, const Gpu& gpu) {
+  constexpr int64_t kManyTokenTiles = 12;
+  if (gpu.sm_count < kPair || shape.m < kManyTokenTiles * plan.tile.tokens) return 1;
   const int64_t waves_alone = waves(plan, shape, gpu);
-  if (gpu.sm_count < kPair || shape.m <= plan.tile.tokens || waves_alone == 1) return 1;
   plan.cluster.ctas = kPair;
   return waves(plan, shape, gpu) == waves_alone ? kPair : 1;
 }
 
+// A ring is fastest with little more in flight than DRAM needs. A short call feels that most.
+int most_useful_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  constexpr double kNsInFlight = 2200;
+  constexpr int64_t kLongK = 8192;
+  constexpr int kFewest = 5;
+  const int most = shape.k >= kLongK ? 8 : 6;
+  if (shape.m > plan.tile.tokens) return most;
+  const double bytes = kNsInFlight * gpu.dram_bytes_per_ns / plan.schedule.ctas;
+  const int stage_bytes = shared_layout(plan, hopper::tile_demand(plan)).weight_stage_bytes;
+  return std::clamp(static_cast<int>(std::lround(bytes / stage_bytes)), kFewest, most);
+}
+
 Plan with_ring(Plan plan, int cluster, const Shape& shape, const Gpu& gpu) {
+  constexpr int kWidestWithThreeTokenStages = 32;
   plan.cluster.ctas = cluster;
-  plan = with_schedule(plan, shape, gpu);
-  plan.pipeline.stages = best_stages(plan, shape, gpu);
+  plan = completed(plan, hopper::tile_demand(plan), shape, gpu);
+  PipelinePlan& pipeline = plan.pipeline;
+  int token_stages = pipeline.token_stages();
+  // Its stages last twice as long, and it measures faster with fewer of tokens.
+  if (hopper::blocks(plan) == 2) {
+    token_stages = std::min(token_stages, plan.tile.tokens <= kWidestWithThreeTokenStages ? 3 : 4);
+  }
+  pipeline.stages = std::min(pipeline.stages, most_useful_stages(plan, shape, gpu));
+  pipeline.token_lag = std::max(0, pipeline.stages - token_stages);
   return plan;
 }
 
@@ -140,8 +156,8 @@ std::vector<Plan> packed_plans(const Shape& shape, const Gpu& gpu) {
   for (const int change : {-1, 1}) {
     Plan other = chosen;
     other.pipeline.stages += change;
-    if (other.pipeline.stages <= most_stages(other, hopper::tile_demand(other), gpu) &&
-        other.pipeline.stages >= 3) {
+    if (other.pipeline.token_stages() >= 3 &&
+        shared_layout(other, hopper::tile_demand(other)).total_bytes <= gpu.shared_bytes) {
       add_new(plans, other);
     }
   }

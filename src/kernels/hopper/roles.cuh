@@ -1,4 +1,5 @@
-// What both Hopper kernels are made of: warpgroup 0 produces, and one or two more consume.
+// What both Hopper kernels are made of: warpgroup 0 produces, and mends packed weights; one or two
+// more consume.
 #pragma once
 
 #include "kernels/hopper/tile.h"
@@ -13,15 +14,20 @@ inline constexpr int kRegistersAtLaunch = 168;  // of a thread, which is all an 
 
 template <typename Consumer, typename Transport, typename Layout>
 __device__ __forceinline__ void run_roles(const KernelParams<Layout>& params) {
+  using OwnProducer = Producer<Transport, Layout>;
   constexpr int kGained = Consumer::kRegisters - kRegistersAtLaunch;
   prefetch_first_lines(params.weights.first_lines);
   const int warp = ptx::warp();
   const int consuming_threads = static_cast<int>(blockDim.x) - kWarpgroupThreads;
   const bool produces = warp < kWarpgroupWarps;
+  const int mender = warp - OwnProducer::kWarps;
   Consumer consumer(params, warp - kWarpgroupWarps);
   if (produces) {
     const int readers = consuming_threads / kWarpThreads * params.tiled.schedule.cluster;
-    prepare_ring(params.tiled, params.maps, warp, kWarpgroupWarps, readers);
+    prepare_ring(params.tiled, params.maps, warp, kWarpgroupWarps, readers, 1 + Layout::kMenders);
+    if constexpr (Layout::kMenders > 0) {
+      if (mender >= 0) typename Consumer::OwnMender(params, mender).begin();
+    }
   } else {
     consumer.begin();
   }
@@ -38,7 +44,11 @@ __device__ __forceinline__ void run_roles(const KernelParams<Layout>& params) {
     if constexpr (kGained > 0) {
       ptx::shrink_registers<kRegistersAtLaunch - (kMaxConsumers * kGained)>();
     }
-    if (warp < kProducerWarps && ptx::elect_one()) Producer<Transport, Layout>(params).run(warp);
+    if (warp < OwnProducer::kWarps) {
+      if (ptx::elect_one()) OwnProducer(params).run(warp);
+    } else if constexpr (Layout::kMenders > 0) {
+      typename Consumer::OwnMender(params, mender).run();
+    }
   }
 }
 

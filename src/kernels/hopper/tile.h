@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/tiled/geometry.h"
+#include "kernels/weights/mender_scratch.h"
 
 namespace solgemm::internal::hopper {
 
@@ -32,7 +33,7 @@ constexpr Widths widths_of(Form form) {
 constexpr bool has_packed_kernel(int width, int blocks, int boxes, Epilogues set) {
   const bool fine = width == 8 || (width > 128 && set == Epilogues::kUsual);
   if (!kSwappedWidths.has(width) || (width % 16 != 0 && !fine)) return false;
-  if (blocks != 1) return blocks == 2 && boxes == 1 && width <= 64;
+  if (blocks != 1) return blocks == 2 && boxes == 1 && width <= 128;
   return boxes == 1 ? width > 64 : boxes == 2 && width <= 128;
 }
 
@@ -62,8 +63,10 @@ constexpr TileDemand tile_demand(const Plan& plan) {
                     .stored_tokens = plan.tile.tokens,
                     .storing_warpgroups = consumers(plan)};
   if (plan.tile.packed) {
+    const int boxes = plan.pipeline.stage_k / kBoxK;
     const int decoders = consumers(plan) * blocks(plan) * kWarpgroupWarps;
-    demand.scratch_bytes = decoders * (plan.pipeline.stage_k / kBoxK) * kDecoderBytesABox;
+    demand.scratch_bytes = flips_offset(boxes);
+    demand.token_stage_scratch_bytes = decoders * boxes * kFlipBytes;
     demand.stages_at_a_time = 2 / blocks(plan);
     return demand;
   }

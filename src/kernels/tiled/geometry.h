@@ -33,8 +33,6 @@ inline constexpr int kNarrowestWithTail = 200;
 inline constexpr int kNarrowestTail = 96;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup
-// For 16 packed rows and each box of a stage: a base for every weight, and exceptions to come.
-inline constexpr int kDecoderBytesABox = 2048;
 inline constexpr int kBarrierBytes = 8;
 // A full and an empty barrier for each stage, then room for a kernel's own.
 inline constexpr int kRingBarrierBytes = 2 * kMaxStages * kBarrierBytes;
@@ -46,7 +44,8 @@ struct TileDemand {
   int stored_tokens;  // token rows that each CTA holds
   int storing_warpgroups;
   int scratch_bytes = 0;
-  int stages_at_a_time = 1;  // K is padded to a multiple of them
+  int token_stage_scratch_bytes = 0;  // more of it, for each stage of tokens
+  int stages_at_a_time = 1;           // K is padded to a multiple of them
 };
 
 // Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, scratch,
@@ -75,7 +74,9 @@ constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand)
   const int last_read = layout.tokens + ((demand.mma_rows - plan.tile.rows) * kLineBytes * boxes *
                                          plan.pipeline.run_stages);
   layout.scratch = layout.chunks + (demand.storing_warpgroups * 2 * kChunkBytes);
-  layout.barriers = std::max(layout.scratch + demand.scratch_bytes, last_read);
+  const int scratch_bytes =
+      demand.scratch_bytes + (plan.pipeline.token_stages() * demand.token_stage_scratch_bytes);
+  layout.barriers = std::max(layout.scratch + scratch_bytes, last_read);
   layout.total_bytes = layout.barriers + kControlBytes;
   return layout;
 }

@@ -12,12 +12,12 @@ inline constexpr int kProducerWarps = 3;
 
 // By each of `warps` warps, so that the first copy starts soon. A cluster barrier must follow.
 __device__ inline void prepare_ring(const TiledParams& params, const TensorMaps& maps, int warp,
-                                    int warps, int readers) {
+                                    int warps, int readers, int fillers = 1) {
   if (ptx::elect_one()) {
     if (warp < 2) ptx::prefetch_tensor_map(warp == 0 ? &maps.weights : &maps.tokens);
 #pragma unroll 1
     for (int stage = warp; stage < params.stages; stage += warps) {
-      Ring::init_barriers(params, stage, readers);
+      Ring::init_barriers(params, stage, fillers, readers);
     }
     ptx::fence_barrier_init();
   }
@@ -28,6 +28,8 @@ __device__ inline void prepare_ring(const TiledParams& params, const TensorMaps&
 template <typename Transport, typename Layout>
 class Producer {
  public:
+  static constexpr int kWarps = std::min(kProducerWarps, kWarpgroupWarps - Layout::kMenders);
+
   __device__ explicit Producer(const KernelParams<Layout>& all)
       : all_(all), params_(all.tiled), ring_(all.tiled) {}
 
@@ -72,10 +74,7 @@ class Producer {
 
   __device__ void stream_tokens(int first_own_box) {
     const uint64_t policy = ptx::evict_unchanged_policy();
-    // The stage whose old tokens lie where the next are to go.
-    Ring replaced = ring_;
-#pragma unroll 1
-    for (int stage = params_.token_stages; stage < params_.stages; ++stage) replaced.advance();
+    Ring replaced = ring_.replaced();
     ptx::wait_for_previous_kernel();
     for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
       const Tile tile = walk.tile();
@@ -90,7 +89,7 @@ class Producer {
           const uint32_t destination = ring_.tokens() + (own * params_.shared.token_box_bytes);
           Transport::load_tokens(params_, {map, destination, ring_.full_barrier(), policy},
                                  (box + own) * kBoxK, tile);
-          own += kProducerWarps - 1;
+          own += kWarps - 1;
         } while (own < params_.stage_boxes);
       }
     }

@@ -11,8 +11,8 @@ __device__ inline uint32_t shared_base() {
   return static_cast<uint32_t>(__cvta_generic_to_shared(shared_memory));
 }
 
-// One role's place in the ring of stages. A stage is full when the producer has arrived and the
-// bytes that it expects have landed, and empty when all who read it, in any CTA, have arrived.
+// One role's place in the ring of stages. A stage is full when all who fill it have arrived and the
+// bytes that they expect have landed, and empty when all who read it, in any CTA, have arrived.
 class Ring {
  public:
   __device__ explicit Ring(const TiledParams& params)
@@ -22,15 +22,17 @@ class Ring {
         full_barrier_(shared_base() + params.shared.barriers) {}
 
   // By one thread. The hardware sets up a warp's barriers one at a time, whichever lanes ask.
-  __device__ static void init_barriers(const TiledParams& params, int stage, int readers) {
+  __device__ static void init_barriers(const TiledParams& params, int stage, int fillers,
+                                       int readers) {
     const uint32_t full = shared_base() + params.shared.barriers + (stage * kBarrierBytes);
-    ptx::init_barrier(full, 1);
+    ptx::init_barrier(full, fillers);
     ptx::init_barrier(full + (kMaxStages * kBarrierBytes), readers);
   }
 
   [[nodiscard]] __device__ int place_in_run() const { return stage_ & (params_.run_stages - 1); }
   [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
   [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
+  [[nodiscard]] __device__ int token_stage() const { return token_stage_; }
   [[nodiscard]] __device__ uint32_t full_barrier() const { return full_barrier_; }
 
   [[nodiscard]] __device__ uint32_t empty_barrier() const {
@@ -41,6 +43,14 @@ class Ring {
 
   // Passes at once on the first lap.
   __device__ void wait_empty() const { ptx::wait_barrier(empty_barrier(), lap_parity_ ^ 1U); }
+
+  // The stage whose old tokens lie where this one's are to go.
+  [[nodiscard]] __device__ Ring replaced() const {
+    Ring earlier = *this;
+#pragma unroll 1
+    for (int stage = params_.token_stages; stage < params_.stages; ++stage) earlier.advance();
+    return earlier;
+  }
 
   __device__ void advance() {
     const bool wraps = stage_ + 1 == params_.stages;

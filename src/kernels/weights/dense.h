@@ -15,6 +15,8 @@ enum class DenseCopy : uint8_t {
 };
 
 struct DenseLayout {
+  static constexpr int kMenders = 0;
+
   FirstLines first_lines[3];  // weights, up weights and tokens
   int share_columns;          // what one CTA fetches of a tile's weights, as columns of C
   int rank_columns;           // from one CTA's share to the next; 0 if weights are not shared

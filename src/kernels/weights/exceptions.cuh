@@ -1,4 +1,3 @@
-// The exceptions of a warp's two groups of rows, in the order of K.
 #pragma once
 
 #include "kernels/tiled/ptx.cuh"
@@ -7,103 +6,100 @@
 
 namespace solgemm::internal {
 
-// Each half of the warp walks one group's list, and each lane every 16th entry. So a bunch of them
-// is handled at once, and no lane asks another for anything.
+// One lane's share of a list of exceptions, in the order of K. The lanes that share a list take
+// every `stride`th entry, so a bunch is handled at once and no lane asks another for anything.
 //
-// Behind a full ring of copies a load takes microseconds. So entries come through two windows of
-// kWindow in shared memory: one is read while the other arrives.
+// Behind a full ring of copies a load takes microseconds. So entries come through a queue in shared
+// memory, and the next tile's through a second one.
 //
-// For each tile call locate, request and open, as far apart as other work allows. A tile may be
-// located while the one before it is walked.
-template <int kWindow>
+// For each tile the whole warp calls locate, request and open, as far apart as other work allows.
+// A tile may be located and requested while the one before it is walked.
+template <int kQueueSlots>
 class ExceptionWalk {
  public:
-  static constexpr int kHalfWarp = kWarpThreads / 2;
-  static constexpr int kHalfBytes = 2 * kWindow * sizeof(uint32_t);
+  // `scratch` is the warp's own walk_bytes.
+  __device__ ExceptionWalk(const PackedIndex& index, uint32_t scratch, int stride)
+      : index_(index), stride_(stride), slots_(scratch + (ptx::lane() * sizeof(uint32_t))) {}
 
-  __device__ static int own_half() { return ptx::lane() / kHalfWarp; }
-
-  // `windows` is the warp's own, of 2 * kHalfBytes.
-  __device__ ExceptionWalk(const PackedLayout& layout, uint32_t windows)
-      : layout_(layout), windows_(windows + (own_half() * kHalfBytes)) {}
-
-  // A negative group has none.
-  __device__ void locate(int group) {
-    located_first_ = ptx::load_constant_if(group >= 0, index().starts + group);
-    located_end_ = ptx::load_constant_if(group >= 0, index().starts + group + 1);
+  // A negative list is empty.
+  __device__ void locate(int list) const {
+    const uint32_t* start = index_.starts + max(list, 0);
+    ptx::copy_word_or_zero(list >= 0, slots_ + kListStart, start);
+    ptx::copy_word_or_zero(list >= 0, slots_ + kListEnd, start + 1);
+    ptx::commit_word_copies();
   }
 
-  __device__ void request() {
-    end_ = min(located_end_, index().capacity);
-    const uint32_t first = min(located_first_, end_);
-    next_ = first + ((ptx::lane() - first) % kHalfWarp);
-    readable_end_ = first + kWindow;
-    request_window(first);
-    request_window(readable_end_);
+  __device__ void request() const {
+    ptx::wait_for_word_copies<0>();
+    auto [entry, end] = located();
+#pragma unroll 1
+    for (int slot = 0; slot < kQueueSlots && __any_sync(~0U, entry < end); ++slot) {
+      ptx::copy_word_if(entry < end, slots_ + other_queue() + (slot * kSlotBytes),
+                        index_.exceptions + entry);
+      entry += stride_;
+    }
+    ptx::commit_word_copies();
   }
 
   __device__ void open() {
-    ptx::wait_for_small_copies();
-    current_ = ptx::load_shared_word(slot(next_));
-    next_ += kHalfWarp;
-    upcoming_ = ptx::load_shared_word(slot(next_));
+    ptx::wait_for_word_copies<0>();
+    left_ = located();
+    head_ = other_queue();
+    take(ptx::load_shared_word(slots_ + head_));
+    upcoming_ = ptx::load_shared_word(slots_ + after_head());
   }
 
-  [[nodiscard]] __device__ uint32_t current() const { return current_; }
+  [[nodiscard]] __device__ packed::Exception current() const { return {current_}; }
 
-  [[nodiscard]] __device__ bool before(int box) const {
-    return current_ < static_cast<uint32_t>(box) << packed::kBoxShift;
-  }
-
-  // Has no branch. If it leaves a lane starved, turn_windows must come before the next.
+  // By the whole warp. A lane takes one entry a call at most, so the one that it reads ahead was
+  // asked for at least kQueueSlots - 2 groups of copies ago.
   __device__ void advance_if(bool wanted) {
-    current_ = wanted ? upcoming_ : current_;
-    next_ += wanted ? kHalfWarp : 0;
-    ptx::load_shared_word_if(wanted && !starved(), slot(next_), upcoming_);
-  }
-
-  [[nodiscard]] __device__ bool starved() const { return next_ >= readable_end_; }
-
-  // By the whole warp. Lanes are under 16 entries apart, so a half has read its old window by now.
-  __device__ __forceinline__ void turn_windows() {
-    const bool was_starved = starved();
-    const uint32_t starved_lanes = __ballot_sync(~0U, was_starved);
-    if (starved_lanes == 0) return;
-    ptx::wait_for_small_copies();
-    if ((starved_lanes >> (own_half() * kHalfWarp)) % (1U << kHalfWarp) != 0) {
-      readable_end_ += kWindow;
-      request_window(readable_end_);
+    const uint32_t refill = left_.first + (kQueueSlots * stride_);
+    ptx::copy_word_if(wanted && refill < left_.end, slots_ + head_, index_.exceptions + refill);
+    ptx::commit_word_copies();
+    if (wanted) {
+      left_.first += stride_;
+      head_ = after_head();
+      take(upcoming_);
     }
-    ptx::load_shared_word_if(was_starved, slot(next_), upcoming_);
-    __syncwarp();
+    ptx::wait_for_word_copies<kQueueSlots - 2>();
+    upcoming_ = ptx::load_shared_word(slots_ + after_head());
   }
 
  private:
-  [[nodiscard]] __device__ const PackedIndex& index() const { return layout_.indexes[own_half()]; }
+  static constexpr uint32_t kQueueBytes = kQueueSlots * kSlotBytes;
+  static constexpr uint32_t kListStart = 2 * kQueueBytes;
+  static constexpr uint32_t kListEnd = kListStart + kSlotBytes;
 
-  [[nodiscard]] __device__ uint32_t slot(uint32_t entry) const {
-    return windows_ + (entry % (2 * kWindow) * sizeof(uint32_t));
+  struct Entries {
+    uint32_t first;
+    uint32_t end;
+  };
+
+  // Whatever the buffer holds, no read leaves it.
+  [[nodiscard]] __device__ Entries located() const {
+    const uint32_t end = min(ptx::load_shared_word(slots_ + kListEnd), index_.capacity);
+    const uint32_t start = min(ptx::load_shared_word(slots_ + kListStart), end);
+    return {start + (ptx::lane() & (stride_ - 1)), end};
   }
 
-  // A lane copies the entries that it will read.
-  __device__ void request_window(uint32_t first) const {
-    const uint32_t own = first + ((ptx::lane() - first) % kHalfWarp);
-    const uint32_t* source = index().exceptions + own;
-#pragma unroll
-    for (int i = 0; i < kWindow; i += kHalfWarp) {
-      ptx::copy_word_or(own + i < end_, slot(own + i), source + i, packed::kNoException);
-    }
+  [[nodiscard]] __device__ uint32_t other_queue() const { return ~head_ & kQueueBytes; }
+
+  [[nodiscard]] __device__ uint32_t after_head() const {
+    return (head_ & kQueueBytes) | ((head_ + kSlotBytes) % kQueueBytes);
   }
 
-  const PackedLayout& layout_;
-  uint32_t windows_;
-  uint32_t located_first_ = 0;
-  uint32_t located_end_ = 0;
-  uint32_t next_ = 0;  // the index of `upcoming_`
-  uint32_t end_ = 0;
-  uint32_t readable_end_ = 0;
-  uint32_t current_ = packed::kNoException;
-  uint32_t upcoming_ = packed::kNoException;
+  __device__ void take(uint32_t entry) {
+    current_ = left_.first < left_.end ? entry : packed::Exception::kNone;
+  }
+
+  const PackedIndex& index_;
+  int stride_;
+  uint32_t slots_;
+  uint32_t head_ = 0;  // the offset of the current entry's slot, in either queue
+  Entries left_{};
+  uint32_t current_ = packed::Exception::kNone;
+  uint32_t upcoming_ = packed::Exception::kNone;
 };
 
 }  // namespace solgemm::internal

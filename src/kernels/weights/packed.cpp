@@ -1,6 +1,8 @@
 #include "kernels/weights/packed.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "kernels/tiled/tensor_map.h"
 
@@ -20,9 +22,10 @@ const uint8_t* first_unit(const Matrix& matrix) {
 
 PackedIndex index_of(const Matrix& matrix) {
   return {.bases = matrix.data + matrix.layout.bases() + matrix.first_row,
-          .starts = matrix.words_at(matrix.layout.starts()) + first_group(matrix),
+          .starts = matrix.words_at(matrix.layout.starts()),
           .exceptions = matrix.words_at(matrix.layout.exceptions()),
-          .capacity = matrix.capacity};
+          .capacity = matrix.capacity,
+          .first_group = static_cast<int>(first_group(matrix))};
 }
 
 // Past K it gives zeros, which decode to finite weights and meet tokens that are zero.
@@ -33,6 +36,16 @@ CUtensorMap unit_map(const Matrix& matrix, const PackedParams& params) {
                     {{kUnitWords, sizeof(uint64_t), kUnitWords},
                      {params.weights.groups, kUnitBytes, params.weights.tile_groups},
                      {matrix.layout.boxes, box_stride, params.tiled.run_boxes}});
+}
+
+// Under a gate each mender has one weight's lists; otherwise they take a tile's lists in turn.
+int list_lanes(const PackedLayout& layout, bool gated) {
+  const int alignment = std::gcd(std::gcd(layout.tile_groups, packed::kListGroups),
+                                 layout.indexes[0].first_group | layout.indexes[1].first_group);
+  const int most_lists =
+      ceil_div(packed::kListGroups - alignment + layout.tile_groups, packed::kListGroups);
+  const unsigned own_lists = gated ? most_lists : ceil_div(most_lists, kMenderWarps);
+  return kWarpThreads / static_cast<int>(std::bit_ceil(own_lists));
 }
 
 // A list's start and its exceptions are read one after the other. This spares the second its wait.
@@ -81,6 +94,9 @@ PackedParams make_packed_params(const Problem& problem, const Plan& plan,
   layout.groups = static_cast<int>(ceil_div<int64_t>(problem.shape.n, kGroupRows));
   layout.tile_groups = tiled.schedule.tile_columns / kGroupRows;
   layout.up_offset = tiled.shared.weight_stage_bytes / 2;
+  layout.box_stride = layout.tile_groups * kUnitBytes;
+  layout.flip_box_stride = demand.token_stage_scratch_bytes / tiled.stage_boxes;
+  layout.list_lanes = list_lanes(layout, gated);
   maps.weights = unit_map(first, params);
   if (gated) maps.up_weights = unit_map(up, params);
   choose_first_lines(problem, plan, params);

@@ -5,23 +5,30 @@
 #include <cstdint>
 
 #include "kernels/tiled/params.h"
+#include "kernels/weights/mender_scratch.h"
 
 namespace solgemm::internal {
 
-// What the consumers read straight from a buffer, from the first row that the call uses.
+// What a kernel reads straight from a buffer.
 struct PackedIndex {
-  const uint8_t* bases;
+  const uint8_t* bases;  // from the first row that the call uses
   const uint32_t* starts;
   const uint32_t* exceptions;
   uint32_t capacity;
+  int first_group;  // that the call uses
 };
 
 struct PackedLayout {
+  static constexpr int kMenders = kMenderWarps;
+
   FirstLines first_lines[5];  // the index and the units of both weights, and the tokens
-  PackedIndex indexes[2];     // of a warp's first and second group of rows
+  PackedIndex indexes[2];     // of a decoder's first and second group of rows
   int groups;                 // of each weight
   int tile_groups;            // of each weight, in a tile
   int up_offset;              // within a stage
+  int box_stride;             // the same
+  int flip_box_stride;
+  int list_lanes;  // of a mender, that share a list; a power of two
 };
 
 using PackedParams = KernelParams<PackedLayout>;

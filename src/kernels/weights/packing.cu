@@ -8,7 +8,7 @@
 namespace solgemm::internal::packed {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = kListGroups;
 constexpr int kThreads = kWarps * kLanes;
 constexpr uint32_t kAllLanes = ~0U;
 
@@ -43,7 +43,7 @@ __global__ void survey_rows(const Dense weights, uint8_t* bases, uint32_t* lengt
       for (int64_t column = (span * kSpanColumns) + lane(); column < end; column += kLanes) {
         found += is_exception(values[column], base) ? 1 : 0;
       }
-      if (found > 0) atomicAdd(&lengths[(row / kUnitRows * spans) + span], found);
+      if (found > 0) atomicAdd(&lengths[(row / kListRows * spans) + span], found);
     }
   }
 }
@@ -57,24 +57,30 @@ __device__ uint32_t running_total(uint32_t value) {
   return value;
 }
 
-// A warp for each list. The buffer already has its index.
+// A CTA for each list, and a warp for each of its groups. The buffer already has its index.
 __global__ void encode_lists(const Dense weights, uint8_t* buffer) {
+  __shared__ uint32_t counts[kWarps];
   const Layout layout = weights.layout();
   const auto* starts = reinterpret_cast<const uint32_t*>(buffer + layout.starts());
   auto* exceptions = reinterpret_cast<uint32_t*>(buffer + layout.exceptions());
-  for (int64_t list = first_thread() / kLanes; list < layout.lists();
-       list += all_threads() / kLanes) {
-    const int64_t group = list / layout.spans();
+  const int warp = static_cast<int>(threadIdx.x / kLanes);
+  for (int64_t list = blockIdx.x; list < layout.lists(); list += gridDim.x) {
+    const int64_t group = (list / layout.spans() * kListGroups) + warp;
     const int64_t first_box = list % layout.spans() * kSpanBoxes;
     const uint32_t end = starts[list + 1];
     uint32_t next = starts[list];
     for (int64_t box = first_box; box < min(layout.boxes, first_box + kSpanBoxes); ++box) {
       const LaneEncoder encoder(weights, buffer + layout.bases(), group, box, lane());
-      encoder.write_unit(buffer + layout.unit(group, box));
+      if (group < layout.groups) encoder.write_unit(buffer + layout.unit(group, box));
       const uint32_t own = __popc(encoder.exceptions());
       const uint32_t so_far = running_total(own);
-      encoder.write_exceptions(exceptions, next + so_far - own, end);
-      next += __shfl_sync(kAllLanes, so_far, kLanes - 1);
+      if (lane() == kLanes - 1) counts[warp] = so_far;
+      __syncthreads();
+      for (int other = 0; other < kWarps; ++other) {
+        if (other == warp) encoder.write_exceptions(exceptions, next + so_far - own, end);
+        next += counts[other];
+      }
+      __syncthreads();
     }
   }
 }
@@ -155,7 +161,7 @@ void encode(const Dense& weights, Index& index, uint8_t* buffer) {
   refuse_capture(weights);
   const Layout layout = weights.layout();
   copy(buffer + layout.bases(), index.words().data(), index.words().size_bytes(), weights);
-  if (layout.lists() > 0) launch(encode_lists, layout.lists() * kLanes, weights, weights, buffer);
+  if (layout.lists() > 0) launch(encode_lists, layout.lists() * kThreads, weights, weights, buffer);
   finish(weights);
 }
 
