@@ -25,8 +25,9 @@ std::vector<Shape> many_shapes() {
     for (const int64_t n : {1, 8, 100, 2048, 5120, 28672, 128256}) {
       for (const int64_t k : {1, 64, 1000, 4096, 14336}) {
         for (const solgemm_epilogue gate : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU, SOLGEMM_GEGLU}) {
-          shapes.push_back({.m = m, .n = n, .k = k, .epilogue = {.gate = gate}});
-          shapes.emplace_back(Shape{shapes.back()}).packed = true;
+          Shape shape{.m = m, .n = n, .k = k, .epilogue = {.gate = gate}};
+          shapes.push_back(shape);
+          shapes.emplace_back(shape).packed = true;
         }
       }
     }

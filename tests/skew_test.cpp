@@ -40,12 +40,13 @@ std::vector<Plan> skewed_packed_plans() {
        {std::tuple{48, 32, 128}, {128, 200, 64}, {224, 32, 64}}) {
     for (const auto& [stages, token_lag] : {std::pair{2, 0}, {3, 0}, {4, 2}}) {
       for (const int cluster : {1, 2}) {
-        plans.push_back({.kernel = Kernel::kHopper,
-                         .tile = {rows, tokens, internal::Form::kSwapped, true},
-                         .cluster = {cluster},
-                         .pipeline = {.stage_k = stage_k, .stages = stages, .token_lag = token_lag},
-                         .schedule = {.ctas = 4}});
-        if (tokens == 200) plans.emplace_back(Plan{plans.back()}).schedule.tail_tokens = 96;
+        const Plan plan{.kernel = Kernel::kHopper,
+                        .tile = {rows, tokens, internal::Form::kSwapped, true},
+                        .cluster = {cluster},
+                        .pipeline = {.stage_k = stage_k, .stages = stages, .token_lag = token_lag},
+                        .schedule = {.ctas = 4}};
+        plans.push_back(plan);
+        if (tokens == 200) plans.emplace_back(plan).schedule.tail_tokens = 96;
       }
     }
   }

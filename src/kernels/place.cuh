@@ -63,6 +63,7 @@ struct Cell {
 };
 
 // Predicated, since a branch around each of a thread's sums would triple the time to compile.
+// NOLINTNEXTLINE(readability-non-const-parameter): the asm writes it
 __device__ inline void store_if(bool wanted, float* target, float value) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(int{wanted}),
@@ -133,9 +134,8 @@ struct Place {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
       const Cell step = Sums::step_to(i);
-      const int column = !gated                ? step.row
-                         : is_second(step.row) ? INT32_MAX
-                                               : gated_column(step.row);
+      const int if_gated = is_second(step.row) ? INT32_MAX : gated_column(step.row);
+      const int column = gated ? if_gated : step.row;
       store_if(own_part.has(step.token, column), first + (step.token * output.stride) + column,
                results[i]);
     }
@@ -149,7 +149,7 @@ struct Place {
     int columns;
 
     [[nodiscard]] __device__ bool has(int token, int column) const {
-      return static_cast<int>(token < tokens) & static_cast<int>(column < columns);
+      return (static_cast<int>(token < tokens) & static_cast<int>(column < columns)) != 0;
     }
   };
 

@@ -49,7 +49,7 @@ class PackedConsumer {
  private:
   using Element = __nv_bfloat16;
   using Decoder = PackedDecoder<kBoxes>;
-  using Fragments = typename Decoder::Fragments;
+  using Fragments = Decoder::Fragments;
   using Writer = SwappedWriter<kMmaRows>;
 
   struct FoundTile {

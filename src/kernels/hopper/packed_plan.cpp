@@ -147,7 +147,7 @@ Plan default_packed_plan(const Shape& shape, const Gpu& gpu) {
 std::vector<Plan> packed_plans(const Shape& shape, const Gpu& gpu) {
   std::vector<Plan> tiles;
   for_each_tile(shape, gpu, [&](const Plan& tile) { add_new(tiles, tile); });
-  std::ranges::stable_sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
+  std::ranges::sort(tiles, {}, [&](const Plan& tile) { return cost(tile, shape, gpu); });
   tiles.resize(std::min(tiles.size(), kCandidateTiles));
 
   const Plan chosen = default_packed_plan(shape, gpu);

@@ -48,6 +48,7 @@ __device__ inline Fragment load_fragment(uint32_t source) {
 // Lane i's four sums are of tokens i / 4 and i / 4 + 8, and for each the rows 2 * (i % 4) and the
 // next.
 template <typename Element>
+// NOLINTNEXTLINE(readability-non-const-parameter): the asm writes it
 __device__ inline void multiply(float* sums, const Fragment& tokens, const Fragment& weights,
                                 int half) {
 #define SOLGEMM_MMA(type)                                                                \

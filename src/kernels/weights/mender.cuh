@@ -98,14 +98,14 @@ class Mender {
 
   __device__ __forceinline__ void mend(uint32_t stage_flips, int first_box, int first_group) {
     const int end_box = first_box + kBoxes;
+    const uint32_t tile_groups = layout_.tile_groups;
 #pragma unroll 1
     while (__any_sync(~0U, exceptions_.current().before(end_box))) {
       const packed::Exception exception = exceptions_.current();
       const uint32_t group = first_group + exception.group();
       const bool due = exception.before(end_box);
       // A list also has rows of other tiles. And whatever it holds, no write leaves the stage.
-      const bool inside =
-          group < static_cast<uint32_t>(layout_.tile_groups) && !exception.before(first_box);
+      const bool inside = group < tile_groups && !exception.before(first_box);
       const uint32_t half_slot = gated() ? (2 * group) + warp_ : group;
       const uint32_t box = kBoxes == 1 ? 0 : exception.box() - first_box;
       const uint32_t word = stage_flips + (box * layout_.flip_box_stride) +
