@@ -6,6 +6,12 @@
 
 namespace solgemm::internal {
 
+// Once, by the menders and the consumers: all of the CTA but the producer's warps.
+__device__ inline void wait_for_clear_flips() {
+  constexpr int kBarrier = 15;  // clear of the consumers' own
+  ptx::sync_threads(kBarrier, blockDim.x - ((kWarpgroupWarps - kMenderWarps) * kWarpThreads));
+}
+
 // The role that turns each stage's exceptions into flips, while its weights are on their way. So
 // the consumers have no branch, and take the same time whatever the weights are.
 template <int kBoxes>
@@ -30,6 +36,7 @@ class Mender {
     Place next = place_in(walk);
     clear_flips();
     exceptions_.request();
+    wait_for_clear_flips();
 #pragma unroll 1
     do {
       exceptions_.open();
@@ -83,7 +90,6 @@ class Mender {
          done += kThreads * kVectorBytes) {
       ptx::clear_shared_vector_if(true, flips() + done + own);
     }
-    ptx::sync_threads<kThreads>(kMendersBarrier);
   }
 
   [[nodiscard]] __device__ Place place_in(const TileWalk& walk) const {

@@ -7,7 +7,6 @@
 namespace solgemm::internal {
 
 inline constexpr int kMenderWarps = 2;
-inline constexpr int kMendersBarrier = 15;  // named, and clear of the consumers'
 inline constexpr int kSlotBytes = kWarpThreads * sizeof(uint32_t);  // a word for each lane
 inline constexpr int kFlipBytes = kWarpThreads * kVectorBytes;      // of 16 rows by a box
 
