@@ -7,6 +7,7 @@ operator's own, not wrapped around it, so traced graphs and every level of torch
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,6 +51,14 @@ def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -
     with enable_single_level_autograd_function():
         outputs = super(Function, Product).apply(*tensors, options, run)  # type: ignore[no-untyped-call]
     return list(outputs[:results])
+
+
+def recorded_product(*tensors: Any, **options: Any) -> Tensor:
+    """What the operator does for plain eager training, in half of the host's time."""
+    options["preactivations"] = bool(options.get("activation"))
+    run = partial(product_operator, *tensors, **options)
+    result: Tensor = Product.apply(*tensors, options, run)[0]
+    return result
 
 
 def _has_no_derivative(keys: torch.DispatchKeySet, tensors: tuple[Tensor, ...]) -> bool:

@@ -1,7 +1,7 @@
 """The public functions.
 
-A plain inference call goes straight to the library. Any other is an operator's, so that PyTorch can
-differentiate, cast, batch, trace or count it.
+A plain eager call goes straight to the library. Any other is an operator's, so that PyTorch can
+transform, cast, batch, trace or count it.
 """
 
 import torch
@@ -19,6 +19,7 @@ from torch.nn import Parameter
 
 from solgemm import _library  # noqa: F401  (defines the operators)
 from solgemm._activations import gelu_name
+from solgemm._gradients import recorded_product
 from solgemm._launch import CONSTANT_WEIGHTS, GATES, output_option, product
 from solgemm._native import operators
 from solgemm._packed import PackedWeight, as_operands, unpack
@@ -52,6 +53,8 @@ def linear(
     if out is not None:
         return _linear_into(x, weight, bias, out, out_dtype)
     if is_compiling() or not _is_plain_inference(x, weight, bias):
+        if _is_plain_training(x, weight, bias):
+            return recorded_product(x, weight, None, bias, out_dtype=out_dtype)
         result: Tensor = operators.linear.default(
             x, weight, bias, out_dtype=out_dtype, constant_weights=constant_weights
         )
@@ -77,6 +80,8 @@ def swiglu(
         constant_weights: As for `linear`.
     """
     if is_compiling() or not _is_plain_inference(x, weight, up_weight):
+        if _is_plain_training(x, weight, up_weight):
+            return recorded_product(x, weight, up_weight, None, activation="silu")
         result: Tensor = operators.swiglu.default(
             x, weight, up_weight, constant_weights=constant_weights
         )
@@ -94,6 +99,8 @@ def geglu(
 ) -> Tensor:
     """As `swiglu`, with `torch.nn.functional.gelu`; `approximate` is "none" or "tanh"."""
     if is_compiling() or not _is_plain_inference(x, weight, up_weight):
+        if _is_plain_training(x, weight, up_weight):
+            return recorded_product(x, weight, up_weight, None, activation=gelu_name(approximate))
         result: Tensor = operators.geglu.default(
             x, weight, up_weight, approximate=approximate, constant_weights=constant_weights
         )
@@ -123,7 +130,24 @@ def _is_plain_inference(x: Tensor, weight: Tensor, third: Tensor | None) -> bool
         or (type(weight) not in _PLAIN and type(weight) is not PackedWeight)
         or (third is not None and type(third) not in _PLAIN and type(third) is not PackedWeight)
         or (is_grad_enabled() and _any_requires_grad(x, weight, third))
-        or forward_ad._current_level >= 0
+        or _is_intercepted(x, weight, third)
+    )
+
+
+def _is_plain_training(x: Tensor, weight: Tensor, third: Tensor | None) -> bool:
+    """Of a call that is no plain inference."""
+    return not (
+        is_compiling()
+        or type(x) not in _PLAIN
+        or type(weight) not in _PLAIN
+        or (third is not None and type(third) not in _PLAIN)
+        or _is_intercepted(x, weight, third)
+    )
+
+
+def _is_intercepted(x: Tensor, weight: Tensor, third: Tensor | None) -> bool:
+    return bool(
+        forward_ad._current_level >= 0
         or _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
