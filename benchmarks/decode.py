@@ -15,6 +15,7 @@ from functools import partial
 
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 import solgemm
@@ -60,18 +61,23 @@ def measure(
         ).logits
         return logits
 
-    steps = {"unpatched": timing.captured(partial(step, model), device)}
-    for name in ("patched", "constant"):
-        patch = solgemm.patch(model, force=True, constant_weights=name == "constant")
-        try:
-            if patch.left:
-                raise RuntimeError(str(patch))
-            steps[name] = timing.captured(partial(step, model), device)
-        finally:
-            patch.undo()
-    if packed is not None:
-        steps["packed"] = timing.captured(partial(step, packed), device)
-    timing.require_same_bits({name: steps[name] for name in steps if name != "unpatched"})
+    def patched_steps() -> dict[str, timing.Captured]:
+        steps = {}
+        for name in ("patched", "constant"):
+            patch = solgemm.patch(model, force=True, constant_weights=name == "constant")
+            try:
+                if patch.left:
+                    raise RuntimeError(str(patch))
+                steps[name] = timing.captured(partial(step, model), device)
+            finally:
+                patch.undo()
+        if packed is not None:
+            steps["packed"] = timing.captured(partial(step, packed), device)
+        return steps
+
+    with sdpa_kernel(SDPBackend.MATH):  # the default attention need not repeat its own bits
+        timing.require_same_bits(patched_steps())
+    steps = {"unpatched": timing.captured(partial(step, model), device)} | patched_steps()
     times = timing.time_steps(steps, options, LARGEST_DIFFERENCE)
     return f"{attention:9} {batch:5} {timing.comparison(times, 1e3)}"
 
