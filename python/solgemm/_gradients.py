@@ -57,7 +57,7 @@ def recorded_product(*tensors: Any, **options: Any) -> Tensor:
     """What the operator does for plain eager training, in half of the host's time."""
     options["preactivations"] = bool(options.get("activation"))
     run = partial(product_operator, *tensors, **options)
-    result: Tensor = Product.apply(*tensors, options, run)[0]
+    result: Tensor = Product.apply(*tensors, options, run)[0]  # type: ignore[no-untyped-call]
     return result
 
 
