@@ -1,8 +1,10 @@
 """Tiny checkpoints with random weights."""
 
+import json
+
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 LAYERS, HIDDEN, INNER, VOCABULARY = 2, 128, 256, 512
 
@@ -29,6 +31,20 @@ def write(folder, model_type="llama", seed=0, **options):
         if name.endswith("bias"):
             parameter.data.normal_()
     model.save_pretrained(folder)
+    return folder
+
+
+def write_adapter(folder, rank=8):
+    shapes = {"gate_proj": (INNER, HIDDEN), "down_proj": (HIDDEN, INNER)}
+    config = {"r": rank, "lora_alpha": rank, "target_modules": list(shapes)}
+    (folder / "adapter_config.json").write_text(json.dumps(config))
+    torch.manual_seed(2)
+    tensors = {}
+    for name, (rows, columns) in shapes.items():
+        prefix = f"base_model.model.model.layers.0.mlp.{name}"
+        tensors[f"{prefix}.lora_A.weight"] = torch.randn(rank, columns) / 5
+        tensors[f"{prefix}.lora_B.weight"] = torch.randn(rows, rank) / 5
+    save_file(tensors, folder / "adapter_model.safetensors")
     return folder
 
 

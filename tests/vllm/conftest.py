@@ -44,3 +44,13 @@ def llama(tmp_path_factory):
     import checkpoints
 
     return checkpoints.write(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def adapter(tmp_path_factory):
+    import checkpoints
+    from vllm.lora.request import LoRARequest
+
+    return LoRARequest(
+        "adapter", 1, str(checkpoints.write_adapter(tmp_path_factory.mktemp("lora")))
+    )

@@ -65,6 +65,12 @@ class Engine(NamedTuple):
         ]
 
 
+def distance(first, second):
+    """Between the largest logits of the first step, by rank."""
+    first, second = (torch.tensor(sorted(logits[0][0].values())) for logits in (first, second))
+    return float((first - second).norm() / second.norm())
+
+
 @contextmanager
 def started(model, mode, **options):
     """The mode is "stock", "dense" or "packed", and is asked for as a user would."""

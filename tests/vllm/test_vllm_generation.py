@@ -1,16 +1,11 @@
 """Whole engines that generate."""
 
-import json
-
 import checkpoints
 import pytest
-import torch
 import vllm
-from checkpoints import HIDDEN, INNER, LAYERS
-from engines import generates, started, watching
+from checkpoints import LAYERS
+from engines import distance, generates, started, watching
 from huggingface_hub import snapshot_download
-from safetensors.torch import save_file
-from vllm.lora.request import LoRARequest
 
 pytestmark = generates
 SMOL_LAYERS, STEPS = 30, 3
@@ -66,28 +61,6 @@ def test_tensor_parallel_workers(smol, mode, monkeypatch):
     assert len(calls_by_worker) == 3
     for calls in calls_by_worker:
         check_calls(calls, mode)
-
-
-@pytest.fixture(scope="module")
-def adapter(tmp_path_factory):
-    folder, rank = tmp_path_factory.mktemp("adapter"), 8
-    shapes = {"gate_proj": (INNER, HIDDEN), "down_proj": (HIDDEN, INNER)}
-    config = {"r": rank, "lora_alpha": rank, "target_modules": list(shapes)}
-    (folder / "adapter_config.json").write_text(json.dumps(config))
-    torch.manual_seed(2)
-    tensors = {}
-    for name, (rows, columns) in shapes.items():
-        prefix = f"base_model.model.model.layers.0.mlp.{name}"
-        tensors[f"{prefix}.lora_A.weight"] = torch.randn(rank, columns) / 5
-        tensors[f"{prefix}.lora_B.weight"] = torch.randn(rows, rank) / 5
-    save_file(tensors, folder / "adapter_model.safetensors")
-    return LoRARequest("adapter", 1, str(folder))
-
-
-def distance(first, second):
-    """Between the largest logits of the first step, by rank."""
-    first, second = (torch.tensor(sorted(logits[0][0].values())) for logits in (first, second))
-    return float((first - second).norm() / second.norm())
 
 
 def test_lora_adds_to_the_served_layers(llama, adapter):

@@ -6,7 +6,7 @@ import checkpoints
 import pytest
 import torch
 from checkpoints import LAYERS
-from engines import started
+from engines import distance, started
 
 pytestmark = pytest.mark.skipif(
     not (
@@ -37,6 +37,19 @@ def test_graphs_keep_the_bits_in_both_modes_and_any_batch(llama, monkeypatch):
             assert [call.packed for call in calls] == [mode == "packed"] * (4 * LAYERS + 1)
             logits += [engine.logits(PROMPTS[:batch])[0] for batch in (1, 2, 3)]
     assert all(each == logits[0] for each in logits)
+
+
+def test_graphs_add_lora_to_the_served_layers(llama, adapter, mode):
+    lora, prompts = {"enable_lora": True, "max_lora_rank": 8}, PROMPTS[1:2]
+    with started(llama, "stock", **lora) as engine:
+        expected = engine.logits(prompts, lora_request=adapter)
+    with started(llama, mode, **lora, **GRAPHS) as engine:
+        with engine.watching_workers() as calls_by_worker:
+            engine.logits(PROMPTS[:1], tokens=1, lora_request=adapter)
+        (calls,) = calls_by_worker
+        assert [call.packed for call in calls] == [mode == "packed"] * (4 * LAYERS + 1)
+        assert distance(engine.logits(prompts, lora_request=adapter), expected) < 0.02
+        assert distance(engine.logits(prompts), expected) > 0.04
 
 
 def test_compiled_kernels_let_the_next_start_and_wait_before_they_load(
