@@ -32,6 +32,7 @@ OurCalls::OurCalls(const Case& problem, const Operands& operands, const internal
           shape_of(problem), gpu,
           settings.plan.empty() ? planned(cuda_args(problem, operands, nullptr)) : settings.plan)) {
   if (!without_.empty()) plan_ = on_the_same_kernel(problem);
+  one_row_plan_ = on_the_same_kernel(problem.with_rows(1));
 }
 
 Contender OurCalls::as_asked() const {
@@ -51,12 +52,7 @@ Contender OurCalls::with_dense_weights() const {
 }
 
 Contender OurCalls::on_one_row() const {
-  const Case one_row = problem_.with_rows(1);
-  return {kLastRowAlone, under(on_the_same_kernel(one_row), one_row)};
-}
-
-std::string OurCalls::one_row_plan_name() const {
-  return internal::plan_name(on_the_same_kernel(problem_.with_rows(1)));
+  return {kLastRowAlone, under(one_row_plan_, problem_.with_rows(1))};
 }
 
 std::vector<Contender> OurCalls::under_every_plan() const {

@@ -17,12 +17,12 @@ class OurCalls {
            const Settings& settings);
 
   [[nodiscard]] std::string plan_name() const { return internal::plan_name(plan_); }
+  [[nodiscard]] std::string one_row_plan_name() const { return internal::plan_name(one_row_plan_); }
 
   [[nodiscard]] Contender as_asked() const;
   [[nodiscard]] Contender with_constant_weights() const;
   [[nodiscard]] Contender with_dense_weights() const;
   [[nodiscard]] Contender on_one_row() const;
-  [[nodiscard]] std::string one_row_plan_name() const;
   // Of the same kernel, the default first.
   [[nodiscard]] std::vector<Contender> under_every_plan() const;
 
@@ -35,6 +35,7 @@ class OurCalls {
   std::vector<std::string> without_;
   bool forced_;
   internal::Plan plan_;
+  internal::Plan one_row_plan_;
 };
 
 }  // namespace solgemm::cli
