@@ -109,10 +109,11 @@ struct CaseResult {
   std::vector<Timing> candidates;  // the first round of tuning
   std::optional<int> sm_clock_mhz;
 
-  [[nodiscard]] bool passed() const {
+  [[nodiscard]] bool accurate() const {
     return verdict.widest().within(problem.tolerance) && verdict.widest().within_bound() &&
-           verdict.fp64.within_bound() && verdict.differing.empty();
+           verdict.fp64.within_bound();
   }
+  [[nodiscard]] bool passed() const { return accurate() && verdict.differing.empty(); }
 
   // Null if that contender did not run.
   [[nodiscard]] const Timing* timing(std::string_view name) const {

@@ -10,14 +10,7 @@ ROW_ALONE = "the last row alone"
 
 def is_accurate(case: Json) -> bool:
     """Of the case's first plan, with which the others' bits are compared."""
-    check = case["check"]
-    if not check["differing"]:
-        return bool(check["passed"])
-    fp64, widest = check["fp64"], check.get("cublas", check["fp64"])
-    return (
-        not any(each["non_finite"] or each["outside_bound"] for each in (fp64, widest))
-        and 100 * widest["outside_tolerance"] <= widest["elements"]
-    )
+    return bool(case["check"].get("accurate", case["check"]["passed"]))
 
 
 def has_right_bits(case: Json) -> bool:

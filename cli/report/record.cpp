@@ -96,7 +96,9 @@ Json json_of(const std::vector<Timing>& timings) {
 
 Json json_of(const CaseResult& result) {
   const Case& problem = result.problem;
-  Json check{{"passed", result.passed()}, {"fp64", json_of(result.verdict.fp64)}};
+  Json check{{"passed", result.passed()},
+             {"accurate", result.accurate()},
+             {"fp64", json_of(result.verdict.fp64)}};
   if (result.verdict.cublas) check["cublas"] = json_of(*result.verdict.cublas);
   check["variants"] = result.verdict.variants;
   check["differing"] = result.verdict.differing;

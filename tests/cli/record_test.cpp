@@ -24,6 +24,18 @@ TEST(Record, KeepsEveryKeyOfVersionOne) {
   }
 }
 
+TEST(Record, TellsOtherBitsFromWrongValues) {
+  cli::Run run = made_up_run();
+  run.command = Command::kVerify;
+  run.cases = {made_up_case(1, {}), made_up_case(2, {})};
+  for (CaseResult& result : run.cases) result.verdict.differing = {"hopper-second"};
+  run.cases[1].verdict.fp64.outside_bound = 1;
+  const json cases = json::parse(record_text(run))["cases"];
+  EXPECT_EQ(cases[0]["check"]["passed"], false);
+  EXPECT_EQ(cases[0]["check"]["accurate"], true);
+  EXPECT_EQ(cases[1]["check"]["accurate"], false);
+}
+
 TEST(Record, OfTuningHasEveryCandidateAndNoSummary) {
   cli::Run run = made_up_run();
   run.command = Command::kTune;

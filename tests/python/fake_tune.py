@@ -60,9 +60,8 @@ def run_case(m, n, k):
     timings = {plan: {"median_us": us} for plan, us in plans.items() if plan not in differing}
     if "faults while timed" in map(fault_of, timings):
         fail("an illegal memory access was encountered")
-    errors = int(bits == "is wrong")
-    fp64 = {"elements": 8 * n, "non_finite": 0, "outside_tolerance": 0, "outside_bound": errors}
-    check = {"passed": not errors and not differing, "fp64": fp64, "differing": differing}
+    accurate = bits != "is wrong"
+    check = {"passed": accurate and not differing, "accurate": accurate, "differing": differing}
     sizes = {"m": m, "n": n, "k": k, "dtype": "fp16"}
     return sizes | {"plan": first, "check": check, "timings": timings, "candidates": timings}
 

@@ -147,16 +147,16 @@ def test_a_record_of_the_tool_alone_gives_no_plan_with_other_bits(tmp_path, reco
     assert plans_in(tmp_path / "solution.json")[4] == "plain-208x4x64-s6-c2"
 
 
-@pytest.mark.parametrize("outside_bound", [0, 1])
-def test_reads_the_keys_that_the_real_tool_writes(tmp_path, outside_bound):
+@pytest.mark.parametrize("accurate", [True, False])
+def test_reads_the_keys_that_the_real_tool_writes(tmp_path, accurate):
     record = json.loads((ROOT / "records" / "h100-005.json").read_text()) | {"command": "tune"}
     for case in record["cases"]:
         timing = case["timings"]["solgemm"]
         case["timings"] = {case["plan"]: timing, "hopper-wrong": timing | {"median_us": 0.1}}
-        case["check"] |= {"passed": False, "differing": ["hopper-wrong"]}
-    record["cases"][1]["check"]["cublas"]["outside_bound"] = outside_bound
+        case["check"] |= {"passed": False, "accurate": True, "differing": ["hopper-wrong"]}
+    record["cases"][1]["check"]["accurate"] = accurate
     result = from_record(tmp_path, record)
-    if outside_bound:
+    if not accurate:
         assert "failed their checks" in result.stderr
         return
     assert "for 005_gemm_n256_k7168 on sm_90a" in result.stdout
@@ -170,7 +170,8 @@ def test_reads_the_keys_that_the_real_tool_writes(tmp_path, outside_bound):
         (lambda r: r.update(command="bench"), "not of `tune`"),
         (lambda r: r.pop("problem"), "all the cases of one of the eight problems"),
         (lambda r: r.update(device={"name": "A100", "compute_capability": 80}), "its GPU, A100"),
-        (lambda r: r["cases"][1]["check"].update(passed=False), "M = 4 failed"),
+        (lambda r: r["cases"][1]["check"].update(accurate=False), "M = 4 failed"),
+        (lambda r: r["cases"][1].update(check={"passed": False}), "M = 4 failed"),
         (lambda r: r["cases"][1].update(plan="portable-64x8"), "a kernel that no solution has"),
         (lambda r: r["cases"][1].update(timings={'a"; b': {"median_us": 1}}), "not a plan's name"),
     ],
