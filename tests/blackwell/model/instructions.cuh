@@ -42,8 +42,8 @@ struct Tcgen05Model {
     Sm& sm = this_sm();
     if (atomicAdd(&sm.freeing_threads, 1) != 0) return;
     expect(address == sm.first_column && columns == sm.columns, Misuse::kBadAllocation);
+    sm.columns = 0;  // first: after the loop, nvcc 13.0 gives this store a wrong address
     for (uint32_t strip = 0; strip < kStrips; ++strip) discard(sm, strip);
-    sm.columns = 0;
   }
 
   __device__ static void multiply(uint32_t sums, uint64_t rows, uint64_t columns,
