@@ -200,11 +200,11 @@ TEST(HopperPlan, APackedStreamTakesOneWave) {
   }
 }
 
-// With three, 24 and 32 tokens take up to 14% longer.
-TEST(HopperPlan, APackedStreamHasFourStagesOfTokens) {
+// With three, 24 and 32 tokens take up to 14% longer. With four, 16 take up to 5% longer.
+TEST(HopperPlan, APackedStreamHasFourStagesOfTokensFrom24) {
   for (const int64_t m : {16, 24, 32, 48}) {
     const Plan plan = default_plan({.m = m, .n = 28672, .k = 4096, .packed = true});
-    EXPECT_EQ(plan.pipeline.token_stages(), 4) << "M = " << m;
+    EXPECT_EQ(plan.pipeline.token_stages(), m > 16 ? 4 : 3) << "M = " << m;
   }
 }
 

@@ -128,7 +128,7 @@ int most_useful_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
 }
 
 Plan with_ring(Plan plan, int cluster, const Shape& shape, const Gpu& gpu) {
-  constexpr int kWidestWithThreeTokenStages = 8;
+  constexpr int kWidestWithThreeTokenStages = 16;
   plan.cluster.ctas = cluster;
   plan = completed(plan, hopper::tile_demand(plan), shape, gpu);
   PipelinePlan& pipeline = plan.pipeline;
