@@ -26,6 +26,12 @@ TEST_P(Sanitize, MoreTilesThanSms) {
   EXPECT_TRUE(is_right(backend(), {.m = 1, .n = 40000, .k = 72, .outer_guards = false}));
 }
 
+TEST_P(Sanitize, WideGatedTiles) {
+  EXPECT_TRUE(
+      is_right(backend(),
+               {.m = 512, .n = 4800, .k = 264, .epilogue = SOLGEMM_SWIGLU, .outer_guards = false}));
+}
+
 TEST_P(Sanitize, RowsThatEndInsideACopy) {
   for (const Layout layout : {Layout{.padding = 5}, Layout{.offset = 1}}) {
     EXPECT_TRUE(is_right(

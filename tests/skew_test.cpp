@@ -63,11 +63,20 @@ using Skew = HopperTest;
 
 TEST_F(Skew, LoadsDelayedAtRandom) {
   const Backend skewed = backend_of(always(skewed_plans()), launch_skewed);
-  for (const int64_t k : {704, 712}) {  // whole runs in one copy, and box by box
+  for (const int64_t k : {704, 712, 832}) {  // whole runs in one copy, box by box, and with a lead
     for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
       EXPECT_TRUE(is_right_under_every_plan(
           skewed, {.m = 350, .n = 648, .k = k, .epilogue = epilogue, .with_bias = true}));
     }
+  }
+}
+
+// The ring then holds more than a tile, so one consumer could get a whole tile ahead of the other.
+TEST_F(Skew, GatedConsumersTakeTurnsOnAShortK) {
+  const Backend skewed = backend_of(always(skewed_plans()), launch_skewed);
+  for (const int64_t k : {64, 128, 192, 256, 384}) {
+    EXPECT_TRUE(is_right_under_every_plan(
+        skewed, {.m = 350, .n = 648, .k = k, .epilogue = SOLGEMM_SWIGLU}));
   }
 }
 

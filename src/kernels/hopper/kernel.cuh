@@ -4,6 +4,7 @@
 #include "kernels/hopper/mma_stream.cuh"
 #include "kernels/hopper/results.cuh"
 #include "kernels/hopper/roles.cuh"
+#include "kernels/hopper/turns.cuh"
 #include "kernels/tiled/transport.cuh"
 
 namespace solgemm::internal::hopper {
@@ -32,6 +33,7 @@ class Consumer {
     ptx::wait_then_let_next_kernel_start();
     if (walk_.done()) return;
     results.expect(walk_.tile(), warp_ * kWarpRows);  // while the first stage is on its way
+    if (has_lead()) turns().begin();
     const bool has_stores = !writes_f32<kSet>(params_.output.epilogue);
 #pragma unroll 1
     do {
@@ -42,6 +44,7 @@ class Consumer {
       walk_.advance();
     } while (!walk_.done());
     if (has_stores) store_all(results, params_.output);
+    if (has_lead()) turns().end();
   }
 
  private:
@@ -49,23 +52,45 @@ class Consumer {
   static constexpr int kChunks = OwnResults::kChunks;
   static constexpr int kChores = kChunks + 1;
 
+  [[nodiscard]] __device__ bool has_lead() const {
+    return kWidth >= kNarrowestWithLead && params_.lead_steps != 0;
+  }
+
+  [[nodiscard]] __device__ Turns turns() const { return Turns(warp_ / kWarpgroupWarps); }
+
+  // With a lead the warpgroups take the last stages in turn, so that each activates and rounds
+  // under the other's MMAs. This is a loop so that the MMAs' code stands once.
   __device__ __forceinline__ void multiply(float (&sums)[kSums], OwnResults& results) {
-    const int chore_period = params_.steps / kChores;
+    int end = has_lead() ? params_.steps - params_.lead_steps : params_.steps;
+#pragma unroll 1
+    while (true) {
+      multiply_with_chores(sums, results, end);
+      if (!has_lead() || end == params_.steps) break;
+      if (warp_ >= kWarpgroupWarps) mmas_.drain();  // frees its stage before it waits
+      turns().take();
+      end = params_.steps;
+    }
+    if (has_lead()) turns().pass();
+    mmas_.finish_tile(sums);
+  }
+
+  // No chore is left at `end`.
+  __device__ __forceinline__ void multiply_with_chores(float (&sums)[kSums], OwnResults& results,
+                                                       int end) {
+    const int chore_period = end / kChores;
     int chore_step = 1 + (warp_ / kWarpgroupWarps * chore_period / 2);
 #pragma unroll 1
     do {
       const bool has_chore = next_chore_ < kChores;
-      const int end = has_chore ? min(chore_step, params_.steps) : params_.steps;
-      mmas_.multiply_until(sums, end, walk_.in_tail());
+      mmas_.multiply_until(sums, has_chore ? min(chore_step, end) : end, walk_.in_tail());
       if (has_chore) {
 #pragma unroll 1
         do {
           do_chore(results);
-        } while (next_chore_ * params_.steps < mmas_.step() * kChores);  // a short K falls behind
+        } while (next_chore_ * end < mmas_.step() * kChores);  // a short K falls behind
       }
       chore_step += chore_period;
-    } while (mmas_.step() < params_.steps);
-    mmas_.finish_tile(sums);
+    } while (mmas_.step() < end);
   }
 
   __device__ __forceinline__ void do_chore(OwnResults& results) {

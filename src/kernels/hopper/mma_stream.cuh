@@ -37,6 +37,11 @@ class MmaStream {
     multiply_stages<kWidth>(sums, end);
   }
 
+  __device__ __forceinline__ void drain() {
+    ptx::wgmma_wait<0>();
+    release_.flush();
+  }
+
   __device__ __forceinline__ void finish_tile(Sums& sums) {
     drain();
     step_ = 0;
@@ -101,11 +106,6 @@ class MmaStream {
       ptx::wgmma<Element>(used, m, n, slice > 0 ? 1 : accumulate);
     }
     ptx::wgmma_commit();
-  }
-
-  __device__ __forceinline__ void drain() {
-    ptx::wgmma_wait<0>();
-    release_.flush();
   }
 
   const TiledParams& params_;

@@ -12,6 +12,8 @@ namespace solgemm::internal::hopper {
 inline constexpr int kMmaRows = 64;
 inline constexpr int kMaxConsumers = 2;
 inline constexpr int kMaxWidth = 256;
+inline constexpr int kNarrowestWithLead = 96;
+inline constexpr int kLeadBoxes = 3;  // enough MMAs to cover a consumer's activations
 
 // The MMA widths that are compiled run from `narrowest` to kMaxWidth.
 struct Widths {
@@ -93,6 +95,7 @@ constexpr TileDemand tile_demand(const Plan& plan) {
   demand.mma_rows = with_form(plan.tile.form, [&](auto form) {
                       return form.operands(consumers(plan) * kMmaRows, mma_width(plan));
                     }).weights;
+  if (consumers(plan) > 1 && mma_width(plan) >= kNarrowestWithLead) demand.lead_boxes = kLeadBoxes;
   return demand;
 }
 

@@ -5,8 +5,8 @@
 
 namespace solgemm::internal::hopper {
 
-// A warp stands still while its MMAs wait for their registers to be read. Two consumers whose MMAs
-// mingle would end together, and both decode while the tensor cores idle. So they take turns.
+// Two consumers whose MMAs mingle would end together, and both decode or round while the tensor
+// cores idle. So they take turns, the first warpgroup first.
 class Turns {
  public:
   __device__ explicit Turns(int warpgroup)

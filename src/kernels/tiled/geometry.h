@@ -60,6 +60,7 @@ struct TileDemand {
   int scratch_bytes = 0;
   int token_stage_scratch_bytes = 0;  // more of it, for each stage of tokens
   int stages_at_a_time = 1;           // K is padded to a multiple of them
+  int lead_boxes = 0;  // by which one of two consumers can end a tile ahead of the other
 };
 
 // Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, scratch,

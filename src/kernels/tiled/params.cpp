@@ -55,6 +55,18 @@ Schedule make_schedule(const Shape& shape, const Plan& plan) {
           .tail_start = static_cast<uint32_t>(jobs.count())};
 }
 
+// With no activations to hide, it holds up a stream of weights, and crowds a short K's stores.
+bool gains_by_a_lead(const Shape& shape, const Plan& plan) {
+  constexpr int64_t kShortestK = 768;
+  return shape.epilogue.gated() || (shape.m > job_tokens(plan) && shape.k >= kShortestK);
+}
+
+// The ring must hold them all while the second consumer waits, or the first would wait for it too.
+uint8_t lead_steps(const TiledParams& params, const TileDemand& demand) {
+  return static_cast<uint8_t>(std::min({ceil_div(demand.lead_boxes, params.stage_boxes),
+                                        params.token_stages - 1, params.steps / 2}));
+}
+
 }  // namespace
 
 TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const TileDemand& demand,
@@ -78,6 +90,7 @@ TiledParams make_tiled_params(const Problem& problem, const Plan& plan, const Ti
   params.weights_streamed =
       params.schedule.last_band == 0 && weight_bytes(shape) > kLargestKeptWeightBytes;
   params.drains = pipeline.drains;
+  if (gains_by_a_lead(shape, plan)) params.lead_steps = lead_steps(params, demand);
   params.tokens_streamed = plan.schedule.streams_tokens;
   // Returns the bytes that a stage then receives.
   const auto map_tokens = [&](int tile_tokens, CUtensorMap& map) {

@@ -52,6 +52,7 @@ struct TiledParams {
   bool weights_streamed;  // one band: all who read a weight do so at about the same time
   bool tokens_streamed;   // the same of the tokens
   bool drains;
+  uint8_t lead_steps;  // the last of a tile, which two consumers take one after the other
   Output output;
 };
 
