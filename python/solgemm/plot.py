@@ -89,7 +89,9 @@ def _draw_latencies(axes: Axes, sweep: _Sweep, sizes: list[int]) -> None:
         axes.plot(timed, latencies, markersize=3, **{"marker": "_", **line, "label": label})
     axes.set(xlabel="M", ylabel="latency (µs)")
     axes.grid(alpha=0.3)
-    axes.legend(frameon=False, fontsize="small")
+    low, high = axes.get_ylim()
+    axes.set_ylim(top=high + (high - low) / 4)  # room for the legend
+    axes.legend(frameon=False, fontsize="small", loc="upper left")
 
 
 def _draw_speedups(axes: Axes, sweep: _Sweep, peers: list[str]) -> None:
