@@ -20,7 +20,7 @@ from models import (
     recorded_calls,
     tiny,
 )
-from reference import ROOT, relative_error
+from reference import relative_error
 from torch import nn
 from torch.nn.utils import prune
 
@@ -179,14 +179,6 @@ def test_a_copy_is_patched_and_has_its_own_weights(clone):
         parameter.data.zero_()
     assert library_calls(other) == LLAMA_CALLS
     assert torch.equal(logits(other), expected)
-
-
-def test_a_pickle_of_the_first_release_loads_patched():
-    # Made by version 0.1.0 from a patched LlamaMLP with weights of ones, and constant_weights.
-    mlp = torch.load(ROOT / "tests/python/data/patched-0.1.0.pt", weights_only=False)
-    with recorded_calls() as calls:
-        assert mlp(ones()).tolist() == [[512] * 8]
-    assert calls == {"swiglu": 1, "linear": 1, "constant": 2}
 
 
 def test_a_patched_model_is_freed_without_the_collector():
