@@ -15,6 +15,8 @@ from ._records import Json, RecordError, printable, run_record, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
+    from matplotlib.colors import Normalize
     from matplotlib.figure import Figure, SubFigure
 
 __all__: list[str] = []
@@ -30,17 +32,33 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 # Up to here time hardly grows with M, and one scale for all cases would hide the differences.
 _LARGEST_SMALL_M = 256
-_MOST_SWEEPS = 64
+_MOST_DETAILED_SWEEPS = 4
+_MOST_SWEEPS = 256
 _LONGEST_NAME = 60
+# Sizes are in inches. Margins are fixed, as matplotlib's constrained layout can run for ever.
+_SWEEP_HEIGHT = 6
+_ROW_HEIGHT = 0.2
+_LETTER_WIDTH = 0.075
 
 
 @dataclass
 class _Sweep:
     """One shape's cases in one record."""
 
-    title: str
+    device: str
+    shape: str
+    options: tuple[str, ...]
     latencies: dict[int, dict[str, float]] = field(default_factory=dict)  # by M and contender
     modelled_floors: set[int] = field(default_factory=set)
+
+    @property
+    def title(self) -> str:
+        return f"{self.device}: {', '.join((self.shape, *self.options))}"
+
+    def speedups(self, peer: str) -> dict[int, float]:
+        """By M, in order."""
+        cases = sorted(self.latencies.items())
+        return {m: case[peer] / case[_OURS] for m, case in cases if peer in case}
 
 
 def _read(path: Path) -> list[_Sweep]:
@@ -48,23 +66,23 @@ def _read(path: Path) -> list[_Sweep]:
         return _sweeps(record)
 
 
-def _title(record: Json, case: Json) -> str:
-    parts = [f"N = {case['n']}", f"K = {case['k']}", case["dtype"]]
+def _empty_sweep(record: Json, case: Json) -> _Sweep:
+    parts = [case["dtype"]]
     parts += [f"{case['out_dtype']} output"] if case["out_dtype"] != case["dtype"] else []
     parts += [case["epilogue"]] if case["epilogue"] != "none" else []
     parts += [f"{case['weights']} weights"] if case["weights"] != "dense" else []
     parts += ["in a CUDA graph"] if record["protocol"]["mode"] == "graph" else []
     parts += ["CHECKS FAILED"] if not record["passed"] else []
     parts += ["INCOMPLETE"] if not record["complete"] else []
-    name, *parts = (printable(part[:_LONGEST_NAME]) for part in (record["device"]["name"], *parts))
-    return f"{name}: {', '.join(parts)}"
+    device = printable(record["device"]["name"][:_LONGEST_NAME])
+    return _Sweep(device, f"N = {case['n']}, K = {case['k']}", tuple(parts))
 
 
 def _sweeps(record: Json) -> list[_Sweep]:
     sweeps: dict[str, _Sweep] = {}
     for case in record["cases"]:
-        title = _title(record, case)
-        sweep = sweeps.setdefault(title, _Sweep(title))
+        empty = _empty_sweep(record, case)
+        sweep = sweeps.setdefault(empty.title, empty)
         m, timings = case["m"], case["timings"]
         names = [_OURS, *(name for name in _LINES if name in timings)]
         sweep.latencies[m] = {name: float(timings[name]["median_us"]) for name in names}
@@ -73,6 +91,10 @@ def _sweeps(record: Json) -> list[_Sweep]:
         if timings.get("floor", {}).get("modelled"):
             sweep.modelled_floors.add(m)
     return list(sweeps.values())
+
+
+def _peers(sweeps: list[_Sweep]) -> list[str]:
+    return [peer for peer in _PEERS if any(sweep.speedups(peer) for sweep in sweeps)]
 
 
 def _draw_latencies(axes: Axes, sweep: _Sweep, sizes: list[int]) -> None:
@@ -96,16 +118,13 @@ def _draw_latencies(axes: Axes, sweep: _Sweep, sizes: list[int]) -> None:
 
 def _draw_speedups(axes: Axes, sweep: _Sweep, peers: list[str]) -> None:
     sizes = sorted(sweep.latencies)
+    places = {m: place for place, m in enumerate(sizes)}
     width = 0.8 / len(peers)
     for index, peer in enumerate(peers):
-        ratios = {
-            place: sweep.latencies[m][peer] / sweep.latencies[m][_OURS]
-            for place, m in enumerate(sizes)
-            if peer in sweep.latencies[m]
-        }
+        ratios = sweep.speedups(peer)
         mean = statistics.geometric_mean(ratios.values())
         axes.bar(
-            [place - 0.4 + (index + 0.5) * width for place in ratios],
+            [places[m] - 0.4 + (index + 0.5) * width for m in ratios],
             [ratio - 1 for ratio in ratios.values()],
             width,
             bottom=1,
@@ -125,13 +144,79 @@ def _draw_sweep(figure: SubFigure, sweep: _Sweep) -> None:
     sizes = sorted(sweep.latencies)
     small = [m for m in sizes if m <= _LARGEST_SMALL_M]
     ranges = [part for part in (small, sizes[len(small) :]) if part]
-    peers = [peer for peer in _PEERS if any(peer in case for case in sweep.latencies.values())]
-    grid = figure.add_gridspec(2 if peers else 1, len(ranges), width_ratios=[2, 1][: len(ranges)])
+    peers = _peers([sweep])
+    margins: dict[str, Any] = {"left": 0.08, "right": 0.98, "bottom": 0.13, "top": 0.92}
+    widths = [2, 1][: len(ranges)]
+    rows = 2 if peers else 1
+    grid = figure.add_gridspec(rows, len(ranges), width_ratios=widths, hspace=0.3, **margins)
     figure.suptitle(sweep.title, parse_math=False)
     for column, part in enumerate(ranges):
         _draw_latencies(figure.add_subplot(grid[0, column]), sweep, part)
     if peers:
         _draw_speedups(figure.add_subplot(grid[1, :]), sweep, peers)
+
+
+def _draw_details(figure: Figure, sweeps: list[_Sweep]) -> None:
+    figure.set_size_inches(10, _SWEEP_HEIGHT * len(sweeps))
+    grid = figure.add_gridspec(len(sweeps), 1)
+    for row, sweep in enumerate(sweeps):
+        _draw_sweep(figure.add_subfigure(grid[row]), sweep)
+
+
+def _title_and_labels(sweeps: list[_Sweep]) -> tuple[str, list[str]]:
+    """What all the sweeps have in common, and the rest of each one's name."""
+    names = [(sweep.device, sweep.shape, *sweep.options) for sweep in sweeps]
+    common = [part for part in names[0] if all(part in name for name in names)]
+    labels = [", ".join(part for part in name if part not in common) for name in names]
+    return ", ".join(common), labels
+
+
+def _draw_rows(axes: Axes, rows: list[dict[int, float]], colours: Normalize) -> PathCollection:
+    points = [(value, row, m) for row, values in enumerate(rows) for m, value in values.items()]
+    values, places, sizes = zip(*points, strict=True)
+    axes.set_yticks([])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.hlines(
+        range(len(rows)), 0, 1, transform=axes.get_yaxis_transform(), color="0.9", linewidth=0.8
+    )
+    axes.tick_params(axis="x", top=True, labeltop=True, labelsize="small")
+    axes.grid(axis="x", alpha=0.3)
+    return axes.scatter(values, places, c=sizes, norm=colours, s=20, linewidths=0, zorder=3)
+
+
+def _draw_overview(figure: Figure, sweeps: list[_Sweep]) -> None:
+    """A row for each sweep and a dot for each case, whose colour is its M."""
+    from matplotlib.colors import LogNorm
+
+    title, labels = _title_and_labels(sweeps)
+    peers = _peers(sweeps)
+    left, top, bottom = 0.3 + _LETTER_WIDTH * max(map(len, labels)), 1.2, 1.2
+    width, height = left + 4 * (1 + len(peers)), top + _ROW_HEIGHT * len(sweeps) + bottom
+    figure.set_size_inches(width, height)
+    figure.suptitle(title, y=1 - 0.1 / height, parse_math=False)
+    figure.subplots_adjust(left / width, bottom / height, 1 - 0.2 / width, 1 - top / height, 0.08)
+    latencies, *speedups = figure.subplots(1, 1 + len(peers), squeeze=False)[0]
+
+    sizes = sorted({m for sweep in sweeps for m in sweep.latencies})
+    colours = LogNorm(sizes[0], max(sizes[-1], 2 * sizes[0]))
+    ours = [{m: case[_OURS] for m, case in sweep.latencies.items()} for sweep in sweeps]
+    dots = _draw_rows(latencies, ours, colours)
+    latencies.set_xscale("log")
+    latencies.set_title("solgemm's latency (µs)", size="medium")
+    latencies.set_yticks(range(len(sweeps)), labels, size="small", parse_math=False)
+    for axes, peer in zip(speedups, peers, strict=True):
+        rows = [sweep.speedups(peer) for sweep in sweeps]
+        _draw_rows(axes, rows, colours)
+        axes.axvline(1, color="black", linewidth=0.8)
+        mean = statistics.geometric_mean(ratio for row in rows for ratio in row.values())
+        heading = f"speed-up over {_LINES[peer]['label']}\n(geometric mean {mean:.3f})"
+        axes.set_title(heading, size="medium")
+
+    place = (left / width, 0.55 / height, 3.6 / width, 0.12 / height)
+    key = figure.colorbar(dots, figure.add_axes(place), orientation="horizontal", label="M")
+    named = sizes if len(sizes) <= 8 else [sizes[0], sizes[len(sizes) // 2], sizes[-1]]
+    key.set_ticks(named, labels=list(map(str, named)), size="small")
+    key.minorticks_off()
 
 
 def _draw(sweeps: list[_Sweep]) -> Figure:
@@ -141,10 +226,9 @@ def _draw(sweeps: list[_Sweep]) -> Figure:
         from matplotlib.figure import Figure
     except ModuleNotFoundError as error:
         raise RecordError("plotting needs matplotlib: pip install 'solgemm[plot]'") from error
-    figure = Figure(figsize=(10, 6 * len(sweeps)), layout="constrained")
-    grid = figure.add_gridspec(len(sweeps), 1)
-    for row, sweep in enumerate(sweeps):
-        _draw_sweep(figure.add_subfigure(grid[row]), sweep)
+    figure = Figure(layout="none")  # whatever the user's matplotlibrc says
+    draw = _draw_details if len(sweeps) <= _MOST_DETAILED_SWEEPS else _draw_overview
+    draw(figure, sweeps)
     return figure
 
 
