@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 import sys
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -117,8 +118,7 @@ def workload(record: Json, operation_digest: str) -> Json:
         "correctness": {"comparator": COMPARATOR},
         "aggregation": {"metric": "latency", "statistic": "geomean"},
     }
-    name = "official" if record["suite"] == "official" else benchmark(record)
-    return document("WorkloadSuite", f"solgemm {name} suite", spec)
+    return document("WorkloadSuite", f"solgemm {benchmark(record)} suite", spec)
 
 
 def implementation(record: Json, operation_digest: str) -> Json:
@@ -180,6 +180,12 @@ def environment(record: Json) -> Json:
     return document("ExecutionEnvironment", device["name"], spec)
 
 
+def start_time(record: Json) -> str:
+    """In UTC, whichever zone the record was saved again in."""
+    time = datetime.strptime(record["started_at"], "%Y-%m-%dT%H:%M:%S%z")
+    return f"{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def run(record: Json, parts: dict[str, Json]) -> Json:
     summary = record["summary"]
     metrics = {f"speedup_over_{peer}": it["ratio"] for peer, it in summary["speedup"].items()}
@@ -196,9 +202,9 @@ def run(record: Json, parts: dict[str, Json]) -> Json:
             "benchmark": benchmark(record),
             "metrics": {name: number(value) for name, value in metrics.items()},
         },
-        "observedAt": record["started_at"],
+        "observedAt": start_time(record),
     }
-    return document("BenchmarkRun", f"solgemm {record['started_at']}", spec)
+    return document("BenchmarkRun", f"solgemm {start_time(record)}", spec)
 
 
 def manifest(record: Json) -> dict[str, Json]:
@@ -217,10 +223,12 @@ def manifest_text(path: Path) -> str:
     with records.run_record(path) as record:
         if not record["complete"]:
             raise records.RecordError(f"{path} is of a run that did not finish")
-        if len({case["epilogue"] for case in record["cases"]}) > 1:
-            raise records.RecordError(
-                f"{path} mixes epilogues, but a manifest is of one operation: run with --epilogue"
-            )
+        for key in ("epilogue", "dtype", "out_dtype", "weights"):
+            if len({case[key] for case in record["cases"]}) > 1:
+                raise records.RecordError(
+                    f"{path} mixes values of {key}, but a manifest is of one operation: "
+                    f"run with --{key.replace('_', '-')}"
+                )
         return json.dumps(manifest(record), indent=2, allow_nan=False) + "\n"
 
 

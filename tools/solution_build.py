@@ -2,14 +2,20 @@
 """Compiles and loads a solution as the SOL-ExecBench harness does. Needs nvcc, but no GPU."""
 
 import argparse
-import json
 import os
 import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from torch.utils import cpp_extension
+
+if TYPE_CHECKING:
+    from solgemm._records import RecordError, read_json
+else:  # without the rest of the package, which needs to be built
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "python" / "solgemm"))
+    from _records import RecordError, read_json
 
 
 def main() -> None:
@@ -17,9 +23,11 @@ def main() -> None:
     parser.add_argument("solution", type=Path)
     path = parser.parse_args().solution
     try:
-        solution = json.loads(path.read_text(encoding="utf-8"))
+        solution: Any = read_json(path)
         spec, sources = solution["spec"], solution["sources"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except RecordError as error:
+        sys.exit(str(error))
+    except (KeyError, TypeError) as error:
         sys.exit(f"{path} is not a solution: {error!r}")
 
     # PyTorch looks for ninja on PATH, and this environment may not be the active one.

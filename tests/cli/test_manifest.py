@@ -43,6 +43,7 @@ def test_a_version_1_record_opens(tmp_path):
 
 def test_the_way_a_record_was_saved_changes_nothing(tmp_path):
     floats = json.dumps(json.loads(RECORD.read_text(), parse_int=float), indent=1)
+    floats = floats.replace("12:00:00Z", "17:30:00+05:30")
     (tmp_path / "again.json").write_text(floats, encoding="utf-16", newline="\r\n")
     result = convert(tmp_path / "again.json")
     assert (result.returncode, result.stdout) == (0, convert(RECORD).stdout)
@@ -77,6 +78,8 @@ def test_a_modified_build_claims_no_commit():
 def test_an_official_record_from_before_problems_had_names_is_of_011(tmp_path):
     (tmp_path / "old.json").write_text(RECORD.read_text().replace('"custom"', '"official"'))
     assert benchmark_of(tmp_path / "old.json") == "011_gemm_n28672_k4096"
+    workload = json.loads(convert(tmp_path / "old.json").stdout)["workload"]
+    assert workload["metadata"]["name"] == "solgemm-011-gemm-n28672-k4096-suite"
     assert benchmark_of(RECORD) == "custom"
 
 
@@ -126,6 +129,18 @@ def test_todays_record_opens(tmp_path):
         ('"memory_bytes":68719476736', '"memory_bytes":NaN', "is damaged"),
         ('"command":"bench"', '"command":"a\\nb"', "of `a b`"),
         ('"summary"', '"other"', "is damaged"),
+        ('"m":200', '"weights":"Packed","m":200', 'weights is "Packed", not one of "dense", "p'),
+        ('"m":200', '"out_dtype":"int8","m":200', 'out_dtype is "int8", not one of'),
+        ('"fp16"', '"fp8"', 'dtype is "fp8", not one of'),
+        ('"none"', '"relu"', 'epilogue is "relu", not one of'),
+        ('"cuda"', '"CUDA"', 'backend is "CUDA", not one of'),
+        ("2026-01-31T12:00:00Z", "noon", "'noon' does not match"),
+        ('"cold"', '"warm"', 'mode is "warm", not one of'),
+        ('"cupti"', '"sundial"', 'timer is "sundial", not one of'),
+        ('"custom"', '"Official"', 'suite is "Official", not one of'),
+        ('"passed":true,\n', '"passed":"false",', 'passed is "false", not one of true, false'),
+        ('"suite"', '"complete":"no","suite"', 'complete is "no", not one of'),
+        ('"dirty":false', '"dirty":null', "dirty is null, not one of"),
     ],
 )
 def test_a_bad_record_gets_one_line_and_writes_nothing(tmp_path, old, new, cause):
@@ -136,17 +151,24 @@ def test_a_bad_record_gets_one_line_and_writes_nothing(tmp_path, old, new, cause
     assert not (tmp_path / "manifest.json").exists()
 
 
-def test_cases_of_two_operations_are_refused(tmp_path):
-    (tmp_path / "mixed.json").write_text(RECORD.read_text().replace('"none"', '"bias"', 1))
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("epilogue", "bias"), ("dtype", "bf16"), ("out_dtype", "fp32"), ("weights", "packed")],
+)
+def test_cases_of_two_operations_are_refused(tmp_path, key, value):
+    record = json.loads(RECORD.read_text())
+    record["cases"][-1][key] = value
+    (tmp_path / "mixed.json").write_text(json.dumps(record))
     result = convert(tmp_path / "mixed.json")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "mixes epilogues" in result.stderr
+    assert f"mixes values of {key}" in result.stderr
 
 
 def test_bad_paths_get_one_line(tmp_path):
     record = tmp_path / "record.json"
     record.write_text(RECORD.read_text())
     assert "No such file" in convert(tmp_path / "absent.json").stderr
+    assert "larger than the limit of 256 MiB" in convert("/dev/zero").stderr
     assert "would overwrite" in convert(record, "-o", record).stderr
     assert "cannot write" in convert(record, "-o", tmp_path / "absent" / "manifest.json").stderr
     assert record.read_text() == RECORD.read_text()

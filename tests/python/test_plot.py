@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib
 import pytest
 from reference import run_python
 
@@ -67,10 +68,37 @@ def test_a_record_of_the_first_release_opens():
     assert sweep.latencies[972] == {"solgemm": 400, "cublas": 3200, "floor": 200}
 
 
-def test_any_name_gives_a_valid_picture(path, tmp_path):
+def test_many_shapes_get_a_row_each(path):
+    cases = [case(m, n, solgemm=m + n, cublas=2 * m) for n in range(1, 6) for m in (1, 16)]
+    path.write_text(record(cases=[*cases, case(4, n=6, solgemm=3) | {"epilogue": "bias"}]))
+    figure = plot._draw(plot._read(path))
+    latencies, speedups, _key = figure.axes
+    assert figure.get_suptitle() == "A card, fp16"
+    labels = [label.get_text() for label in latencies.get_yticklabels()]
+    assert labels == [*(f"N = {n}, K = 32" for n in range(1, 6)), "N = 6, K = 32, bias"]
+    dots = latencies.collections[-1]
+    assert dots.get_offsets().tolist()[-3:] == [[6, 4], [21, 4], [3, 5]]
+    assert dots.get_array().tolist()[-3:] == [1, 16, 4]
+    assert speedups.collections[-1].get_offsets().tolist()[-2:] == [[2 / 6, 4], [32 / 21, 4]]
+
+
+@pytest.mark.parametrize("shapes", [1, 4, 5, 256])
+def test_no_layout_is_solved_for_and_panels_stay_few(path, shapes):
+    cases = [case(m, n + 1, solgemm=1, cublas=2) for n in range(shapes) for m in (1, 512 + n)]
+    path.write_text(record(cases=cases))
+    with matplotlib.rc_context({"figure.constrained_layout.use": True}):
+        figure = plot._draw(plot._read(path))
+    assert figure.get_layout_engine() is None
+    assert len(figure.axes) == (3 * shapes if shapes <= 4 else 3)
+
+
+@pytest.mark.parametrize("shapes", [1, 5])
+def test_any_name_gives_a_valid_picture(path, tmp_path, shapes):
     name = "a\x00\x1b\n\ud800\uffff--><b>$\\x$"
-    path.write_text(record(device={"name": name}, cases=[case(1, solgemm=1) | {"dtype": name}]))
-    plot._main([str(path), "-o", str(tmp_path / "run.svg")])
+    cases = [case(1, n + 1, solgemm=1) for n in range(shapes)]
+    named = tmp_path / "named.json"
+    named.write_text(record(device={"name": name}, cases=cases))
+    plot._main([str(path), str(named), "-o", str(tmp_path / "run.svg")])
     assert ElementTree.parse(tmp_path / "run.svg").getroot().tag.endswith("svg")
 
 
@@ -92,8 +120,8 @@ def test_a_link_and_its_targets_mode_stay(path, tmp_path):
 
 
 def test_too_many_shapes_are_refused(path, tmp_path):
-    path.write_text(record(cases=[case(1, n=n, solgemm=1) for n in range(1, 66)]))
-    with pytest.raises(SystemExit, match="holds 64 shapes, and these are 65"):
+    path.write_text(record(cases=[case(1, n=n, solgemm=1) for n in range(1, 258)]))
+    with pytest.raises(SystemExit, match="holds 256 shapes, and these are 257"):
         plot._main([str(path), "-o", str(tmp_path / "run.png")])
 
 
@@ -119,6 +147,9 @@ def test_command_writes_a_picture(path, tmp_path):
         (record(cases=[case(1.5, solgemm=1)]), "m is 1.5"),
         (record(cases=[case(1, solgemm=1e-300, cublas=1e300)]), "that a clock can give"),
         (record(cases=[case(1, solgemm=10**400)]), "is damaged"),
+        (record(cases=[case(1, solgemm=1) | {"weights": "sparse"}]), 'weights is "sparse", not'),
+        (record(protocol={"mode": "Graph"}), 'mode is "Graph", not one of "cold", "graph"'),
+        (record(passed="false"), 'passed is "false", not one of true, false'),
         ("[" * 100000, "is not JSON"),
     ],
     ids=lambda value: value[:20],
@@ -136,6 +167,7 @@ def test_a_bad_record_leaves_the_old_picture(path, tmp_path, text, message):
     ("source", "output", "message"),
     [
         ("absent.json", "run.png", "cannot read"),
+        ("/dev/zero", "run.png", "larger than the limit of 256 MiB"),
         ("run.json", "absent/run.png", "cannot write"),
         ("run.json", "run.json", "does not end in a picture's suffix"),
     ],
