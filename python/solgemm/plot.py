@@ -226,7 +226,8 @@ def _draw(sweeps: list[_Sweep]) -> Figure:
         from matplotlib.figure import Figure
     except ModuleNotFoundError as error:
         raise RecordError("plotting needs matplotlib: pip install 'solgemm[plot]'") from error
-    figure = Figure(layout="none")  # whatever the user's matplotlibrc says
+    # Whatever the user's matplotlibrc says. The stubs lack this documented value.
+    figure = Figure(layout="none")  # type: ignore[arg-type]
     draw = _draw_details if len(sweeps) <= _MOST_DETAILED_SWEEPS else _draw_overview
     draw(figure, sweeps)
     return figure
