@@ -170,6 +170,34 @@ TEST_P(Faults, RowsThatAreNotFiniteDoNotLeak) {
   }
 }
 
+// Infinities that cancel make one NaN, and a weight is another. Which survives must not show.
+TEST_P(Faults, ANanHasTheSameBitsInEveryRow) {
+  for (const Case& spec : every_combination_of({.m = 7, .n = 5, .k = 8})) {
+    Operands operands(backend().memory, spec);
+    for (int64_t row = 0; row < spec.m; ++row) {
+      std::ranges::fill(operands.a.row(row), from_float(1, spec.dtype));
+    }
+    for (int64_t row = 0; row < operands.b.rows(); ++row) {
+      const std::span<uint16_t> weights = operands.b.row(row);
+      std::ranges::fill(weights, 0);
+      weights[0] = from_float(INFINITY, spec.dtype);
+      weights[1] = 0x7fc1;
+      weights[2] = from_float(-INFINITY, spec.dtype);
+    }
+    operands.upload();
+    operands.reset_outputs();
+    backend().run(operands.args());
+    for (GuardedMatrix* output : {&operands.c, &operands.preactivations}) {
+      output->download();
+      for (int64_t row = 1; row < output->rows(); ++row) {
+        EXPECT_TRUE(std::ranges::equal(output->row(row), output->row(0))) << spec;
+      }
+    }
+    EXPECT_TRUE(std::isnan(operands.result(0, 0))) << spec;
+    EXPECT_EQ(operands.c.row(0)[spec.f32_output ? 1 : 0], 0x7fff) << spec;
+  }
+}
+
 TEST_P(Faults, NoCtaLeavesBeforeItsClusterPeer) {
   const Case spec{.m = 8, .n = 7168, .k = 768};
   EXPECT_TRUE(is_right_under_every_plan(backend(), spec));

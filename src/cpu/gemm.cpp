@@ -95,7 +95,9 @@ struct Place {
     }
   }
 
-  void store_f32(const Sums& results) const { std::copy_n(results, columns(), output<float>()); }
+  void store_f32(const Sums& results) const {
+    std::transform(results, results + columns(), output<float>(), with_canonical_nan);
+  }
 
   void store_rounded(const Sums& results) const {
     std::transform(results, results + columns(), output<uint16_t>(),

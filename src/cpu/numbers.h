@@ -23,6 +23,13 @@ inline float f16_to_float(uint16_t bits) {
   return std::bit_cast<float>(std::bit_cast<uint32_t>(value) | (bits & 0x8000U) << 16);
 }
 
+// Which NaN a sum keeps depends on the order of each addition's operands, which is the compiler's
+// to choose. So every NaN is stored as the one that a GPU makes.
+inline float with_canonical_nan(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return (bits & 0x7fffffff) > 0x7f800000 ? std::bit_cast<float>(0x7fffffffU) : value;
+}
+
 // Drops the low bits, rounding to nearest with ties to even.
 inline uint32_t round_off(uint32_t bits, int dropped) {
   return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped;
