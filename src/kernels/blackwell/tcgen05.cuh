@@ -40,8 +40,12 @@ struct Tcgen05 {
   // sums = (accumulate ? sums : 0) + rows * columns transposed, over 16 elements of K.
   __device__ static void multiply(uint32_t sums, uint64_t rows, uint64_t columns,
                                   uint32_t instruction, bool accumulate) {
-    cuda::ptx::tcgen05_mma(cuda::ptx::kind_f16, Group{}, sums, rows, columns, instruction,
-                           accumulate);
+    // The wrapper's overloads differ between releases of CUDA 13.
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %4, 0;"
+        " tcgen05.mma.cta_group::%5.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(sums),
+        "l"(rows), "l"(columns), "r"(instruction), "r"(uint32_t{accumulate}), "n"(kGroup)
+        : "memory");
   }
 
   // Arrives on this barrier in every CTA of the group, once the thread's MMAs so far are done.
