@@ -14,7 +14,7 @@ set(package_dir ${PROJECT_BINARY_DIR}/python/solgemm)
 add_library(solgemm_torch MODULE binding/operators.cpp)
 target_include_directories(solgemm_torch SYSTEM PRIVATE ${torch_dir}/include)
 target_compile_definitions(solgemm_torch PRIVATE TORCH_TARGET_VERSION=0x020a000000000000)
-target_link_libraries(solgemm_torch PRIVATE solgemm_static ${torch_dir}/lib/libtorch_cpu.so
+target_link_libraries(solgemm_torch PRIVATE solgemm_internal ${torch_dir}/lib/libtorch_cpu.so
                                             ${CMAKE_DL_LIBS})
 # Our CUDA runtime stays apart from PyTorch's.
 target_link_options(solgemm_torch PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)

@@ -29,7 +29,8 @@ add_executable(
   property_test.cpp
   released_args_test.cpp
   sanitize_test.cpp
-  sm_limit_test.cpp)
+  sm_limit_test.cpp
+  spill_test.cpp)
 target_link_libraries(solgemm_tests PRIVATE solgemm_test_support GTest::gtest_main)
 # The time goes on the library and the reference; the tests themselves need only compile quickly.
 target_compile_options(solgemm_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)

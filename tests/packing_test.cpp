@@ -96,7 +96,8 @@ TEST(PackingOnBothBackEnds, GivesTheSameBytes) {
   };
   expect_same([](Memory memory) { return every_pattern(memory, 1000, true); });
   expect_same([](Memory memory) { return every_pattern(memory, 3000, false); });
-  std::vector<Case> specs{packed({.n = 9, .k = kSeam + 70})};
+  // The GPU surveys the second one's rows in several batches.
+  std::vector<Case> specs{packed({.n = 9, .k = kSeam + 70}), packed({.n = 500'003, .k = 24})};
   for (uint64_t seed = 100; seed < 130; ++seed) specs.push_back(random_packed_case(seed));
   for (const Case& spec : specs) {
     expect_same([&](Memory memory) { return Operands(memory, spec.with_rows(0).dense()).b; });

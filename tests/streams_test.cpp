@@ -5,10 +5,12 @@
 #include <future>
 #include <iostream>
 #include <memory>
+#include <utility>
 
 #include "solgemm/solgemm.hpp"
 #include "support/checks.h"
 #include "support/device.h"
+#include "support/spill.h"
 
 namespace solgemm::test {
 namespace {
@@ -119,6 +121,21 @@ TEST_P(Streams, AGraphSeesWeightsThatArePackedAgain) {
   ASSERT_EQ(solgemm_pack(&new_weights, &buffer), SOLGEMM_OK);
   require(cudaGraphLaunch(graph.get(), stream.get()));
   EXPECT_TRUE(updated.check());
+}
+
+TEST_P(Streams, AGraphSeesAnUpdateThatSpills) {
+  Operands operands(backend().memory, packed(kLayer));
+  PackedMatrix& matrix = operands.packed.front();
+  solgemm_packed tight = matrix.view;
+  tight.bytes -= sizeof(uint32_t) * std::exchange(tight.exceptions, 0);
+  const Stream stream = new_stream();
+  solgemm_args args = operands.args();
+  args.stream = stream.get();
+  args.b_packed = &tight;
+  const Graph graph = capture(stream, [&] { backend().run(args); });
+  const GuardedMatrix spill = spill_exceptions(operands.b, matrix);
+  require(cudaGraphLaunch(graph.get(), stream.get()));
+  EXPECT_TRUE(operands.check());
 }
 
 TEST_P(Streams, TheFirstCallOfTheProcessIsCaptured) {
@@ -273,6 +290,23 @@ TEST_P(PackingStreams, PackingWaitsForTheStream) {
   copy_late(late.get(), b.data(), b.extent(), stream.get());
   ASSERT_EQ(solgemm_pack(&weights, &again), SOLGEMM_OK) << solgemm_last_error();
   EXPECT_EQ(cudaStreamQuery(stream.get()), cudaSuccess);
+  EXPECT_TRUE(first.buffer.unchanged());
+}
+
+// Making the operands loads the kernels, which CUDA may do only once the card is idle.
+TEST_P(PackingStreams, PackingWaitsForNoOtherStream) {
+  const Operands operands(backend().memory, packed(kLayer));
+  const PackedMatrix& first = operands.packed.front();
+  backend().memory.fill_with_nan(first.buffer.data(), first.buffer.extent());
+  const Stream own = new_stream();
+  const Stream other = new_stream();
+  solgemm_dense weights = dense_view(operands.b);
+  weights.stream = own.get();
+  solgemm_packed again = first.view;
+  EXPECT_TRUE(finishes_with_most_sms_held(other.get(), [&] {
+    EXPECT_EQ(solgemm_packed_size(&weights, &again.bytes), SOLGEMM_OK);
+    EXPECT_EQ(solgemm_pack(&weights, &again), SOLGEMM_OK);
+  }));
   EXPECT_TRUE(first.buffer.unchanged());
 }
 

@@ -45,9 +45,8 @@ class CurrentDevice {
 };
 
 // `names` translates the C API's names of the arguments.
-inline void check(solgemm_status status, const char* names = "") {
-  if (status == SOLGEMM_OK) return;
-  std::string message = std::string("solgemm: ") + solgemm_last_error();
+[[noreturn]] inline void raise(solgemm_status status, const char* cause, const char* names = "") {
+  std::string message = std::string("solgemm: ") + cause;
   if (status == SOLGEMM_INVALID_ARGUMENT) {
     if (!message.starts_with("solgemm: SOLGEMM_")) message += names;  // not for a variable
   } else if (status == SOLGEMM_UNSUPPORTED || status == SOLGEMM_NO_DEVICE) {
@@ -56,6 +55,10 @@ inline void check(solgemm_status status, const char* names = "") {
         "GPU of compute capability 8.0 or later; otherwise use torch.nn.functional.linear";
   }
   throw std::runtime_error(message);
+}
+
+inline void check(solgemm_status status, const char* names = "") {
+  if (status != SOLGEMM_OK) raise(status, solgemm_last_error(), names);
 }
 
 }  // namespace solgemm::binding

@@ -28,6 +28,11 @@ class Operand {
   // The tensor must outlive this view of it.
   Operand(const char* name, const Tensor& tensor) : name_(name), tensor_(&tensor) {
     if (!tensor.defined()) refuse("is None", "a tensor");
+    int32_t layout = 0;
+    TORCH_ERROR_CODE_CHECK(aoti_torch_get_layout(tensor.get(), &layout));
+    if (layout != aoti_torch_layout_strided()) {
+      refuse("has a sparse or opaque layout", "torch.strided: call .to_dense() on it");
+    }
     const auto sizes = tensor.sizes();
     int64_t* strides = nullptr;
     TORCH_ERROR_CODE_CHECK(aoti_torch_get_strides(tensor.get(), &strides));
@@ -80,6 +85,12 @@ class Operand {
   void require_16_bits() const {
     if (dtype_ != aoti_torch_dtype_bfloat16() && dtype_ != aoti_torch_dtype_float16()) {
       refuse("has dtype " + dtype_name(dtype_), "float16 or bfloat16");
+    }
+  }
+
+  void require_bfloat16() const {
+    if (dtype_ != aoti_torch_dtype_bfloat16()) {
+      refuse("has dtype " + dtype_name(dtype_), "bfloat16: only bf16 can be packed");
     }
   }
 

@@ -4,11 +4,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "call.h"
 #include "device.h"
+#include "error.h"
 #include "operand.h"
+#include "packed/packing.h"
 #include "solgemm/solgemm.h"
 #include "weights.h"
 
@@ -64,6 +67,8 @@ std::string kernel_name(const Tensor& weight, int64_t packed_rows, int64_t packe
 
 solgemm_dense dense_weights(const Operand& weight, const CurrentDevice& device) {
   if (weight.sizes().size() != 2) weight.refuse_shape("[out_features, in_features]");
+  // The library says why fp16 is not worth packing.
+  if (weight.dtype() != aoti_torch_dtype_float16()) weight.require_bfloat16();
   solgemm_dense dense{};
   dense.struct_size = sizeof(dense);
   dense.backend = device.backend();
@@ -91,17 +96,36 @@ void convert(const Operand& weight, const Operand& buffer, Convert&& function) {
   const CurrentDevice device(weight);
   const solgemm_dense dense = dense_weights(weight, device);
   solgemm_packed packed = packed_weights(buffer, weight.sizes());
-  check(function(dense, packed));
+  try {
+    function(dense, packed);
+  } catch (const internal::Failure& failure) {
+    raise(failure.status(), failure.what());
+  }
 }
 
-void pack_into(const Tensor& weight, const Tensor& buffer) {
-  convert({"weight", weight}, {"buffer", buffer},
-          [](const auto& dense, auto& packed) { return solgemm_pack(&dense, &packed); });
+int64_t spill_size(const Tensor& weight, const Tensor& buffer) {
+  size_t bytes = 0;
+  convert({"weight", weight}, {"buffer", buffer}, [&](const auto& dense, const auto& packed) {
+    bytes = internal::packed::spill_size(dense, packed.bytes);
+  });
+  return static_cast<int64_t>(bytes);
+}
+
+void pack_into(const Tensor& tensor, const Tensor& buffer, const OptionalTensor& spill_tensor) {
+  const Operand weight("weight", tensor);
+  std::span<uint32_t> words;
+  if (spill_tensor) {
+    const Operand spill("spill", *spill_tensor);
+    spill.require_device_of(weight);
+    words = {static_cast<uint32_t*>(spill.mutable_data()), byte_count(spill) / sizeof(uint32_t)};
+  }
+  convert(weight, {"buffer", buffer},
+          [&](const auto& dense, auto& packed) { internal::packed::pack(dense, packed, words); });
 }
 
 void unpack_into(const Tensor& buffer, const Tensor& weight) {
   convert({"weight", weight}, {"buffer", buffer},
-          [](const auto& dense, auto& packed) { return solgemm_unpack(&packed, &dense); });
+          [](const auto& dense, const auto& packed) { internal::packed::unpack(packed, dense); });
 }
 
 std::string version() { return solgemm_version(); }
@@ -111,6 +135,7 @@ void bind_kernels(auto& library) {
   library.impl("_gemm_keeping", TORCH_BOX(&gemm_keeping));
   library.impl("_kernel_name", TORCH_BOX(&kernel_name));
   library.impl("_packed_size", TORCH_BOX(&packed_size));
+  library.impl("_spill_size", TORCH_BOX(&spill_size));
   library.impl("_pack_into", TORCH_BOX(&pack_into));
   library.impl("_unpack_into", TORCH_BOX(&unpack_into));
 }
@@ -126,7 +151,8 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
       "Tensor(b!) gate, Tensor(c!) up, int packed_rows=-1, int packed_columns=-1) -> int");
   library.def("_kernel_name(Tensor weight, int packed_rows=-1, int packed_columns=-1) -> str");
   library.def("_packed_size(Tensor weight) -> int");
-  library.def("_pack_into(Tensor weight, Tensor(a!) buffer) -> ()");
+  library.def("_spill_size(Tensor weight, Tensor buffer) -> int");
+  library.def("_pack_into(Tensor weight, Tensor(a!) buffer, Tensor(b!)? spill=None) -> ()");
   library.def("_unpack_into(Tensor buffer, Tensor(a!) weight) -> ()");
   library.def("_version() -> str");
 }
@@ -134,6 +160,13 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
 STABLE_TORCH_LIBRARY_IMPL(solgemm, CPU, library) { bind_kernels(library); }
 
 STABLE_TORCH_LIBRARY_IMPL(solgemm, CUDA, library) { bind_kernels(library); }
+
+// Only so that the error names the argument with such a layout.
+STABLE_TORCH_LIBRARY_IMPL(solgemm, SparseCPU, library) { bind_kernels(library); }
+STABLE_TORCH_LIBRARY_IMPL(solgemm, SparseCUDA, library) { bind_kernels(library); }
+STABLE_TORCH_LIBRARY_IMPL(solgemm, SparseCsrCPU, library) { bind_kernels(library); }
+STABLE_TORCH_LIBRARY_IMPL(solgemm, SparseCsrCUDA, library) { bind_kernels(library); }
+STABLE_TORCH_LIBRARY_IMPL(solgemm, MkldnnCPU, library) { bind_kernels(library); }
 
 STABLE_TORCH_LIBRARY_IMPL(solgemm, CompositeExplicitAutograd, library) {
   library.impl("_version", TORCH_BOX(&version));

@@ -23,13 +23,17 @@ inline solgemm_dtype weight_dtype(const Operand& weight) {
   return weight.dtype() == aoti_torch_dtype_bfloat16() ? SOLGEMM_BF16 : SOLGEMM_F16;
 }
 
-// A graph outlives a repacking, so no caller knows the number of exceptions. The buffer does.
-inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
+inline size_t byte_count(const Operand& buffer) {
   buffer.require_dtype(aoti_torch_dtype_uint8(), "a buffer of packed weights");
   if (buffer.sizes().size() != 1 || !buffer.row_stride()) buffer.refuse_shape("contiguous bytes");
+  return static_cast<size_t>(buffer.columns());
+}
+
+// A graph outlives a repacking, so no caller knows the number of exceptions. The buffer does.
+inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
   solgemm_packed packed{};
   packed.data = const_cast<void*>(buffer.data());
-  packed.bytes = static_cast<size_t>(buffer.columns());
+  packed.bytes = byte_count(buffer);
   packed.rows = shape[0];
   packed.columns = shape[1];
   packed.backend = buffer.on_cuda() ? SOLGEMM_CUDA : SOLGEMM_CPU;

@@ -45,10 +45,9 @@ void survey(const Dense& weights, Index& index) {
   });
 }
 
-void encode(const Dense& weights, Index& index, uint8_t* buffer) {
+void encode(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions) {
   const Layout layout = weights.layout();
-  std::memcpy(buffer + layout.bases(), index.words().data(), index.words().size_bytes());
-  auto* exceptions = reinterpret_cast<uint32_t*>(buffer + layout.exceptions());
+  std::memcpy(buffer + layout.header(), index.words().data(), index.words().size_bytes());
   for_each_block(weights, [&](int64_t block) {
     uint32_t next = index.starts()[block * layout.spans()];
     const uint32_t end = index.starts()[(block + 1) * layout.spans()];

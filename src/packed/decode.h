@@ -15,7 +15,8 @@ struct Vector {
   SOLGEMM_HOST_DEVICE uint16_t operator[](int i) const { return pairs[i / 2] >> (i % 2 * 16); }
 };
 
-// The rows of a buffer from `first_row` on. Whatever the buffer holds, no read leaves it.
+// The rows of a buffer from `first_row` on. Whatever the buffer holds, no read leaves it, unless
+// it has a sealed header.
 struct Matrix {
   const uint8_t* data = nullptr;
   Layout layout;
@@ -24,6 +25,14 @@ struct Matrix {
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE const uint32_t* words_at(int64_t offset) const {
     return reinterpret_cast<const uint32_t*>(data + offset);
+  }
+
+  [[nodiscard]] SOLGEMM_HOST_DEVICE const SpillHeader* header() const {
+    return reinterpret_cast<const SpillHeader*>(data + layout.header());
+  }
+
+  [[nodiscard]] SOLGEMM_HOST_DEVICE ExceptionArray own_exceptions() const {
+    return {words_at(layout.exceptions()), capacity};
   }
 
   // As if it had no exception. Past the last column it is finite, but not zero.
@@ -51,8 +60,8 @@ struct Matrix {
     const int64_t span = begin / kSpanColumns;
     const uint32_t* starts =
         words_at(layout.starts()) + (own_row / kListRows * layout.spans()) + span;
-    const uint32_t* list = words_at(layout.exceptions());
-    const uint32_t list_end = starts[1] < capacity ? starts[1] : capacity;
+    const auto [list, room] = header()->spill_or(own_exceptions());
+    const uint32_t list_end = starts[1] < room ? starts[1] : room;
     const auto first_box = static_cast<uint32_t>(begin % kSpanColumns / kUnitColumns);
     uint32_t index = starts[0];
     for (uint32_t above = list_end; index < above;) {

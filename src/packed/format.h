@@ -73,6 +73,34 @@ struct Exception {
   }
 };
 
+// The exceptions of all of a buffer's lists. No reader goes past `capacity`.
+struct ExceptionArray {
+  const uint32_t* entries;
+  uint32_t capacity;
+};
+
+// If its seal is right, the exceptions are not at the buffer's end but at `address`. Kernels read
+// it at run time, so a captured launch follows an update that outgrew the buffer.
+struct alignas(16) SpillHeader {
+  uint64_t address;
+  uint32_t capacity;
+  uint32_t seal;
+
+  // All four constants are odd, so no memory that repeats one word, zero included, is sealed.
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t right_seal() const {
+    return (static_cast<uint32_t>(address) * 0x9e3779b1U) +
+           (static_cast<uint32_t>(address >> 32) * 0x85ebca6bU) + (capacity * 0xc2b2ae35U) +
+           0x27d4eb2fU;
+  }
+
+  [[nodiscard]] SOLGEMM_HOST_DEVICE ExceptionArray spill_or(const ExceptionArray& own) const {
+    const bool sealed = seal == right_seal();
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return {sealed ? reinterpret_cast<const uint32_t*>(address) : own.entries,
+            sealed ? capacity : own.capacity};
+  }
+};
+
 // Where the parts of a buffer start, in bytes. Only the last, the exceptions, depends on the
 // values.
 struct Layout {
@@ -94,8 +122,11 @@ struct Layout {
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t unit(int64_t group, int64_t box) const {
     return ((box * groups) + group) * kUnitBytes;
   }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t header() const { return unit(0, boxes); }
   // A byte for each row.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t bases() const { return unit(0, boxes); }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t bases() const {
+    return header() + int64_t{sizeof(SpillHeader)};
+  }
   // The index of each list's first exception, and of the last one's end.
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int64_t starts() const {
     return bases() + (groups * kUnitRows);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -10,26 +11,30 @@
 
 namespace solgemm::internal::packed {
 
-// A buffer's bases and starts, as they lie in it.
+// A buffer's header, bases and starts, as they lie in it. All are zero at first.
 class Index {
  public:
   explicit Index(const Layout& layout)
-      : base_words_(layout.groups * kUnitRows / 4), words_(base_words_ + layout.lists() + 1) {}
+      : first_start_((layout.starts() - layout.header()) / 4),
+        words_((layout.exceptions() - layout.header()) / 4) {}
 
-  [[nodiscard]] uint8_t* bases() { return reinterpret_cast<uint8_t*>(words_.data()); }
-  [[nodiscard]] std::span<uint32_t> starts() { return std::span(words_).subspan(base_words_); }
+  void set_header(const SpillHeader& header) { std::memcpy(words_.data(), &header, sizeof header); }
+  [[nodiscard]] uint8_t* bases() {
+    return reinterpret_cast<uint8_t*>(words_.data()) + sizeof(SpillHeader);
+  }
+  [[nodiscard]] std::span<uint32_t> starts() { return std::span(words_).subspan(first_start_); }
   [[nodiscard]] std::span<uint32_t> words() { return words_; }
 
  private:
-  size_t base_words_;
+  size_t first_start_;
   std::vector<uint32_t> words_;
 };
 
 struct Packer {
   // Fills in the bases, and puts each list's length where its start will be.
   void (*survey)(const Dense& weights, Index& index);
-  // Writes the whole buffer, and returns when that is done.
-  void (*encode)(const Dense& weights, Index& index, uint8_t* buffer);
+  // Writes the units, the index and the exceptions, and returns when that is done.
+  void (*encode)(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions);
   void (*decode)(const Matrix& matrix, const Dense& weights);
 };
 

@@ -42,6 +42,19 @@ void check_buffer(const solgemm_packed& buffer, const solgemm_dense& weights,
   if (weights.backend == SOLGEMM_CUDA) check_on_gpu("packed", buffer.data);
 }
 
+void check_spill(std::span<uint32_t> spill, uint32_t exceptions, const solgemm_packed& buffer,
+                 const solgemm_dense& weights, const Operand& operand) {
+  if (spill.size() < exceptions) {
+    refuse("spill has " + std::to_string(spill.size_bytes()) + " bytes, and these weights need " +
+           std::to_string(exceptions * sizeof(uint32_t)));
+  }
+  const Operand memory =
+      checked({"spill", "size", spill.data(), 1, exceptions, exceptions, sizeof(uint32_t)});
+  if (overlap(memory, operand)) refuse("spill overlaps weights");
+  if (overlap(memory, checked_buffer("packed", buffer))) refuse("spill overlaps packed");
+  if (weights.backend == SOLGEMM_CUDA) check_on_gpu("spill", spill.data());
+}
+
 Index index_of(const solgemm_dense& weights) {
   const Dense dense = dense_of(weights);
   Index index(dense.layout());
@@ -62,17 +75,35 @@ size_t packed_size(const solgemm_dense& weights) {
   return dense_of(weights).layout().bytes(index_of(weights).starts().back());
 }
 
-void pack(const solgemm_dense& weights, solgemm_packed& target) {
-  check_buffer(target, weights, checked_operand(weights));
+size_t spill_size(const solgemm_dense& weights, size_t buffer_bytes) {
+  const size_t bytes = packed_size(weights);
+  return bytes <= buffer_bytes ? 0 : bytes - dense_of(weights).layout().exceptions();
+}
+
+void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<uint32_t> spill) {
+  const Operand operand = checked_operand(weights);
+  check_buffer(target, weights, operand);
+  const Dense dense = dense_of(weights);
   Index index = index_of(weights);
+  const uint32_t count = index.starts().back();
+  const bool spills = !spill.empty() && std::cmp_less(target.bytes, dense.layout().bytes(count));
   const solgemm_packed result{.data = target.data,
                               .bytes = target.bytes,
                               .rows = weights.rows,
                               .columns = weights.columns,
-                              .exceptions = index.starts().back(),
+                              .exceptions = spills ? 0 : count,
                               .backend = weights.backend};
   checked_matrix("packed", result, weights.rows, weights.columns, weights.backend);
-  packer_for(weights).encode(dense_of(weights), index, static_cast<uint8_t*>(target.data));
+  auto* buffer = static_cast<uint8_t*>(target.data);
+  auto* exceptions = reinterpret_cast<uint32_t*>(buffer + dense.layout().exceptions());
+  if (spills) {
+    check_spill(spill, count, target, weights, operand);
+    exceptions = spill.data();
+    SpillHeader header{reinterpret_cast<uintptr_t>(exceptions), count, 0};
+    header.seal = header.right_seal();
+    index.set_header(header);
+  }
+  packer_for(weights).encode(dense, index, buffer, exceptions);
   target = result;
 }
 

@@ -30,13 +30,15 @@ class Mender {
     const auto row_list = static_cast<int64_t>(first_row / packed::kListRows) + later;
     const int rows = params_.output.epilogue.gated() ? kWarp.rows / 2 : kWarp.rows;
     row_shift_ = (later * packed::kListRows) - static_cast<int>(first_row % packed::kListRows);
-    next_ = matrix.exceptions;
+    next_ = matrix.own_exceptions.entries;
     left_ = 0;
     if (lane() < 3 * window() && row_shift_ < rows && row_list < matrix.row_lists) {
       const uint32_t* starts = matrix.starts + (row_list * matrix.spans) + span;
-      const uint32_t end = min(starts[1], matrix.capacity);
+      const packed::SpillHeader header = *matrix.header;
+      const packed::ExceptionArray array = header.spill_or(matrix.own_exceptions);
+      const uint32_t end = min(starts[1], array.capacity);
       const uint32_t first = min(min(starts[0], end) + (lane() & (window() - 1)), end);
-      next_ += first;
+      next_ = array.entries + first;
       left_ = static_cast<int>(end - first);
     }
     wait_for_copies();  // the last lists' may still be landing

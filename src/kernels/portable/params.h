@@ -20,12 +20,12 @@ struct PackedMatrix {
   const uint8_t* units;
   const uint8_t* bases;  // from the first row's on
   const uint32_t* starts;
-  const uint32_t* exceptions;
+  const packed::SpillHeader* header;
+  packed::ExceptionArray own_exceptions;
   int64_t first_row;
   int64_t box_bytes;  // from one box's units to the next one's
   int64_t row_lists;
   uint32_t spans;
-  uint32_t capacity;
 
   static PackedMatrix of(const packed::Matrix& matrix) {
     if (matrix.data == nullptr) return {};
@@ -33,12 +33,12 @@ struct PackedMatrix {
     return {.units = matrix.data,
             .bases = matrix.data + layout.bases() + matrix.first_row,
             .starts = matrix.words_at(layout.starts()),
-            .exceptions = matrix.words_at(layout.exceptions()),
+            .header = matrix.header(),
+            .own_exceptions = matrix.own_exceptions(),
             .first_row = matrix.first_row,
             .box_bytes = layout.unit(0, 1),
             .row_lists = ceil_div<int64_t>(layout.groups, packed::kListGroups),
-            .spans = static_cast<uint32_t>(layout.spans()),
-            .capacity = matrix.capacity};
+            .spans = static_cast<uint32_t>(layout.spans())};
   }
 };
 

@@ -21,6 +21,22 @@ class ExceptionWalk {
   __device__ ExceptionWalk(const PackedIndex& index, uint32_t scratch, int stride)
       : index_(index), stride_(stride), slots_(scratch + (ptx::lane() * sizeof(uint32_t))) {}
 
+  // Once, before the first locate. The header arrives with that list's start, in the queue that the
+  // first request leaves free.
+  __device__ void fetch_header() const {
+    const auto* words = reinterpret_cast<const uint32_t*>(index_.header);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) ptx::copy_word_or_zero(true, slots_ + (i * kSlotBytes), words + i);
+  }
+
+  // Once, before the first request.
+  __device__ void read_header() {
+    ptx::wait_for_word_copies<0>();
+    const auto word = [this](int i) { return ptx::load_shared_word(slots_ + (i * kSlotBytes)); };
+    const packed::SpillHeader header{word(0) | (uint64_t{word(1)} << 32), word(2), word(3)};
+    array_ = header.spill_or(index_.own_exceptions);
+  }
+
   // A negative list is empty.
   __device__ void locate(int list) const {
     const uint32_t* start = index_.starts + max(list, 0);
@@ -35,7 +51,7 @@ class ExceptionWalk {
 #pragma unroll 1
     for (int slot = 0; slot < kQueueSlots && __any_sync(~0U, entry < end); ++slot) {
       ptx::copy_word_if(entry < end, slots_ + other_queue() + (slot * kSlotBytes),
-                        index_.exceptions + entry);
+                        array_.entries + entry);
       entry += stride_;
     }
     ptx::commit_word_copies();
@@ -55,7 +71,7 @@ class ExceptionWalk {
   // asked for at least kQueueSlots - 2 groups of copies ago.
   __device__ void advance_if(bool wanted) {
     const uint32_t refill = left_.first + (kQueueSlots * stride_);
-    ptx::copy_word_if(wanted && refill < left_.end, slots_ + head_, index_.exceptions + refill);
+    ptx::copy_word_if(wanted && refill < left_.end, slots_ + head_, array_.entries + refill);
     ptx::commit_word_copies();
     if (wanted) {
       left_.first += stride_;
@@ -76,9 +92,9 @@ class ExceptionWalk {
     uint32_t end;
   };
 
-  // Whatever the buffer holds, no read leaves it.
+  // Whatever the buffer holds, no read leaves the array.
   [[nodiscard]] __device__ Entries located() const {
-    const uint32_t end = min(ptx::load_shared_word(slots_ + kListEnd), index_.capacity);
+    const uint32_t end = min(ptx::load_shared_word(slots_ + kListEnd), array_.capacity);
     const uint32_t start = min(ptx::load_shared_word(slots_ + kListStart), end);
     return {start + (ptx::lane() & (stride_ - 1)), end};
   }
@@ -94,6 +110,7 @@ class ExceptionWalk {
   }
 
   const PackedIndex& index_;
+  packed::ExceptionArray array_{};
   int stride_;
   uint32_t slots_;
   uint32_t head_ = 0;  // the offset of the current entry's slot, in either queue

@@ -40,7 +40,10 @@ class Mender {
                     layout_.list_lanes) {}
 
   // Ahead of the first copies, behind which these loads would queue.
-  __device__ void begin() const { exceptions_.locate(place_in(TileWalk(params_.schedule)).list); }
+  __device__ void begin() const {
+    exceptions_.fetch_header();
+    exceptions_.locate(place_in(TileWalk(params_.schedule)).list);
+  }
 
   __device__ __forceinline__ void run() {
     TileWalk walk(params_.schedule);
@@ -49,6 +52,7 @@ class Mender {
     Place next = place_in(walk);
     const int first_box = own_part<kInParts>() * params_.boxes;
     clear_flips();
+    exceptions_.read_header();
     exceptions_.request();
     ClearFlips::announce();
 #pragma unroll 1

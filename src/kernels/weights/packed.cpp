@@ -23,8 +23,8 @@ const uint8_t* first_unit(const Matrix& matrix) {
 PackedIndex index_of(const Matrix& matrix) {
   return {.bases = matrix.data + matrix.layout.bases() + matrix.first_row,
           .starts = matrix.words_at(matrix.layout.starts()),
-          .exceptions = matrix.words_at(matrix.layout.exceptions()),
-          .capacity = matrix.capacity,
+          .header = matrix.header(),
+          .own_exceptions = matrix.own_exceptions(),
           .first_group = static_cast<int>(first_group(matrix))};
 }
 
@@ -51,8 +51,8 @@ int list_lanes(const PackedLayout& layout, bool gated) {
 
 // A list's start and its exceptions are read one after the other. This spares the second its wait.
 FirstLines index_lines(const Matrix& matrix) {
-  const int64_t bytes = matrix.layout.bytes(matrix.capacity) - matrix.layout.bases();
-  return {.data = matrix.data + matrix.layout.bases(),
+  const int64_t bytes = matrix.layout.bytes(matrix.capacity) - matrix.layout.header();
+  return {.data = matrix.data + matrix.layout.header(),
           .stride = kLineBytes,
           .box_stride = 0,
           .count = static_cast<uint32_t>(ceil_div<int64_t>(bytes, kLineBytes)),

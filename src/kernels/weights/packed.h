@@ -13,8 +13,8 @@ namespace solgemm::internal {
 struct PackedIndex {
   const uint8_t* bases;  // from the first row that the call uses
   const uint32_t* starts;
-  const uint32_t* exceptions;
-  uint32_t capacity;
+  const packed::SpillHeader* header;
+  packed::ExceptionArray own_exceptions;
   int first_group;  // that the call uses
 };
 

@@ -1,6 +1,7 @@
 // Packing and unpacking on any GPU.
 #include <algorithm>
-#include <memory>
+#include <array>
+#include <mutex>
 
 #include "kernels/cuda_check.h"
 #include "packed/packer.h"
@@ -58,11 +59,10 @@ __device__ uint32_t running_total(uint32_t value) {
 }
 
 // A CTA for each list, and a warp for each of its groups. The buffer already has its index.
-__global__ void encode_lists(const Dense weights, uint8_t* buffer) {
+__global__ void encode_lists(const Dense weights, uint8_t* buffer, uint32_t* exceptions) {
   __shared__ uint32_t counts[kWarps];
   const Layout layout = weights.layout();
   const auto* starts = reinterpret_cast<const uint32_t*>(buffer + layout.starts());
-  auto* exceptions = reinterpret_cast<uint32_t*>(buffer + layout.exceptions());
   const int warp = static_cast<int>(threadIdx.x / kLanes);
   for (int64_t list = blockIdx.x; list < layout.lists(); list += gridDim.x) {
     const int64_t group = (list / layout.spans() * kListGroups) + warp;
@@ -144,24 +144,48 @@ void refuse_capture(const Dense& weights) {
                 "stream is being captured, and packing must wait for it: pack before the capture");
 }
 
+// The survey's results pass through here, because freeing device memory waits for every stream.
+constexpr int64_t kSurveyBytes = 256 << 10;
+__device__ uint32_t survey_results[kSurveyBytes / sizeof(uint32_t)];
+
+std::mutex& survey_results_mutex() {
+  static std::array<std::mutex, 16> of_devices;
+  int device = 0;
+  check_cuda(cudaGetDevice(&device), "finding the current GPU");
+  return of_devices.at(device % of_devices.size());
+}
+
 void survey(const Dense& weights, Index& index) {
   refuse_capture(weights);
-  const size_t bytes = index.words().size_bytes();
-  uint8_t* bases = nullptr;
-  check_cuda(cudaMalloc(&bases, bytes), "allocating a packed buffer's index");
-  const std::unique_ptr<uint8_t, decltype(&cudaFree)> owner(bases, &cudaFree);
-  auto* lengths = reinterpret_cast<uint32_t*>(bases + (weights.layout().groups * kUnitRows));
-  copy(bases, index.words().data(), bytes, weights);
-  launch(survey_rows, weights.rows * kLanes, weights, weights, bases, lengths);
-  copy(index.words().data(), bases, bytes, weights);
+  const int64_t spans = weights.layout().spans();
+  const int64_t batch_rows = kSurveyBytes / (kListRows + (4 * spans)) * kListRows;
+  if (batch_rows == 0) throw Failure(SOLGEMM_UNSUPPORTED, "columns is too large to pack on a GPU");
+  void* results = nullptr;
+  check_cuda(cudaGetSymbolAddress(&results, survey_results), "loading the packing kernels");
+  auto* bases = static_cast<uint8_t*>(results);
+  auto* lengths = reinterpret_cast<uint32_t*>(bases + batch_rows);
+  finish(weights);  // before the lock, so that no other thread waits for this stream's earlier work
+  const std::scoped_lock lock(survey_results_mutex());
+  for (int64_t first = 0; first < weights.rows; first += batch_rows) {
+    Dense batch = weights;
+    batch.data = weights.row(first);
+    batch.rows = std::min(batch_rows, weights.rows - first);
+    const auto found = index.starts().subspan(first / kListRows * spans, batch.layout().lists());
+    copy(lengths, found.data(), found.size_bytes(), weights);  // zeros
+    launch(survey_rows, batch.rows * kLanes, weights, batch, bases, lengths);
+    copy(index.bases() + first, bases, batch.rows, weights);
+    copy(found.data(), lengths, found.size_bytes(), weights);
+  }
   finish(weights);
 }
 
-void encode(const Dense& weights, Index& index, uint8_t* buffer) {
+void encode(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions) {
   refuse_capture(weights);
   const Layout layout = weights.layout();
-  copy(buffer + layout.bases(), index.words().data(), index.words().size_bytes(), weights);
-  if (layout.lists() > 0) launch(encode_lists, layout.lists() * kThreads, weights, weights, buffer);
+  copy(buffer + layout.header(), index.words().data(), index.words().size_bytes(), weights);
+  if (layout.lists() > 0) {
+    launch(encode_lists, layout.lists() * kThreads, weights, weights, buffer, exceptions);
+  }
   finish(weights);
 }
 
