@@ -5,7 +5,6 @@ more than 1% slower.
 """
 
 import argparse
-import json
 import statistics
 import sys
 from collections.abc import Iterable
@@ -14,6 +13,8 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.profiler import ProfilerActivity, profile
+
+from solgemm._records import RecordError, run_record
 
 WARMUPS = 10
 ITERATIONS = 50
@@ -30,17 +31,17 @@ class Activity(NamedTuple):
 
 def read_record(path: Path) -> tuple[str, list[dict[str, Any]]]:
     try:
-        record = json.loads(path.read_text(encoding="utf-8-sig"))
-        cases = [
-            case
-            for case in record["cases"]
-            if case["epilogue"] == "none" and "cublas" in case.get("timings", {})
-        ]
-        if not cases or record["protocol"]["mode"] != "cold":
-            sys.exit(f"{path} has no plain product that cuBLAS ran by the official protocol")
-        return record["device"]["name"], cases
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        sys.exit(f"{path} is not a record of `solgemm bench`: {error!r}")
+        with run_record(path) as record:
+            cases = [
+                case
+                for case in record["cases"]
+                if case["epilogue"] == "none" and "cublas" in case.get("timings", {})
+            ]
+            if not cases or record["protocol"]["mode"] != "cold":
+                sys.exit(f"{path} has no plain product that cuBLAS ran by the official protocol")
+            return record["device"]["name"], cases
+    except RecordError as error:
+        sys.exit(str(error))
 
 
 def run_case(case: dict[str, Any], flush: torch.Tensor) -> None:

@@ -30,19 +30,20 @@ set_target_properties(
 
 if(SKBUILD)
   install(TARGETS solgemm_torch LIBRARY DESTINATION solgemm)
+  install(FILES solgemm_vllm.pth DESTINATION .)
 else()
   file(
     GLOB_RECURSE package_files CONFIGURE_DEPENDS
-    RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/solgemm
-    solgemm/*.py solgemm/py.typed)
+    RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+    *.py *.pth py.typed)
   foreach(file IN LISTS package_files)
-    set(source ${CMAKE_CURRENT_SOURCE_DIR}/solgemm/${file})
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/${file})
     add_custom_command(
-      OUTPUT ${package_dir}/${file}
-      COMMAND ${CMAKE_COMMAND} -E copy ${source} ${package_dir}/${file}
+      OUTPUT ${PROJECT_BINARY_DIR}/python/${file}
+      COMMAND ${CMAKE_COMMAND} -E copy ${source} ${PROJECT_BINARY_DIR}/python/${file}
       DEPENDS ${source})
   endforeach()
-  list(TRANSFORM package_files PREPEND ${package_dir}/)
+  list(TRANSFORM package_files PREPEND ${PROJECT_BINARY_DIR}/python/)
   add_custom_target(solgemm_package DEPENDS ${package_files})
   add_dependencies(solgemm_torch solgemm_package)
 

@@ -1,18 +1,22 @@
 """Small models for the tests of patch, and a way to see which functions they call."""
 
+import copy
 import sys
 from collections import Counter
 from contextlib import contextmanager
 
 import torch
 import transformers
-from reference import relative_error
+from reference import relative_error, same_bits
 from torch import nn
 
 import solgemm
+from solgemm._weights.tensor import is_packed
 
 TOKENS = torch.arange(3, 27).view(2, 12)
 MLP = "model.layers.0.mlp"
+Q = "model.layers.0.self_attn.q_proj"
+WIDE = {"hidden_size": 128, "intermediate_size": 192, "head_dim": 64}
 SIZES = {
     "hidden_size": 64,
     "intermediate_size": 96,
@@ -33,6 +37,29 @@ def tiny(family="llama", dtype=torch.float16, **options):
     options = {name: value for name, value in (SIZES | options).items() if value is not None}
     config = transformers.AutoConfig.for_model(family, **options)
     return transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+
+
+def wide(family="llama", **options):
+    """Wide enough for packing to save memory."""
+    return tiny(family, torch.bfloat16, **WIDE | options)
+
+
+def pair(device="cpu", family="llama", **options):
+    """A packed model, its patch, and the same model patched with dense weights."""
+    model = wide(family, **options).to(device)
+    dense = copy.deepcopy(model)
+    solgemm.patch(dense, force=True)
+    return model, solgemm.patch(model, force=True, pack=True), dense
+
+
+def packed_names(model):
+    return {name.removesuffix(".weight") for name, p in model.named_parameters() if is_packed(p)}
+
+
+def assert_same_weights(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, weight in actual.items():
+        assert same_bits(weight.cpu(), expected[name].cpu()), name
 
 
 def ones_layer(**options):

@@ -8,10 +8,20 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import solgemm
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+def torchscript(name):
+    """That function of torch.jit as a test's parameter. PyTorch 2.16 has removed them."""
+    removed = pytest.mark.skipif(torch.__version__ >= "2.16", reason="TorchScript is removed")
+    return pytest.param(getattr(torch.jit, name, None), id=name, marks=removed)
+
+
+TRACERS = [torchscript("trace"), pytest.param(lambda f, x: make_fx(f)(x), id="fx")]
 
 
 def randn(*shape, device="cpu", dtype=torch.float16):

@@ -6,14 +6,13 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from reference import CALLS, GATES, leaves, randn, relative_error, torch_gated
+from reference import CALLS, GATES, TRACERS, leaves, randn, relative_error, torch_gated
 from torch import func
 from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.checkpoint import checkpoint
 
 import solgemm
-from solgemm._activations import fused_backward
+from solgemm._ops.activations import fused_backward
 
 K, N = 64, 48
 
@@ -160,7 +159,7 @@ def test_compiled_autograd():
 
 
 @pytest.mark.filterwarnings("ignore:.*jit.trace:DeprecationWarning")
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)], ids=["jit", "fx"])
+@pytest.mark.parametrize("trace", TRACERS)
 @pytest.mark.parametrize("call", ["bias", "fp32", "split swiglu", "merged geglu"])
 def test_a_graph_traced_without_gradients_has_them(trace, call):
     function, _, shapes = CALLS[call]

@@ -29,11 +29,10 @@ def test_opcheck(device, name, shapes, options):
     assert set(results.values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize("name", ["{}", "_{}_inference", "_{}_constant"])
 @pytest.mark.parametrize("call", ["bias", "split swiglu"])
-def test_the_released_operator_names(device, name, call):
+def test_the_operators_by_name(device, call):
     function, _, shapes = CALLS[call]
-    operator = getattr(OPERATORS, name.format(function.__name__)).default
+    operator = getattr(OPERATORS, function.__name__).default
     tensors = [randn(*shape, device=device) for shape in shapes]
     compiled = torch.compile(lambda *args: operator(*args), fullgraph=True, backend="aot_eager")
     for form in (operator, compiled):

@@ -15,7 +15,8 @@ from torch import nn
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import solgemm
-from solgemm._packed import PackedWeight
+from solgemm._weights.memory import Memory
+from solgemm._weights.tensor import PackedWeight, is_packed
 
 K, N = 136, 72
 normal = partial(randn, dtype=torch.bfloat16)
@@ -112,7 +113,8 @@ def test_a_small_models_layers_take_at_most_12_1_bits(shape):
     ("weight", "error", "message"),
     [
         (randn(N, K), RuntimeError, "(?i)f(p|loat)?16.*bits"),
-        (randn(N, K).float(), RuntimeError, "weight has dtype float32"),
+        (randn(N, K).float(), RuntimeError, "weight has dtype float32; expected bfloat16"),
+        (normal(N, K).to_sparse(), RuntimeError, "weight has layout torch.sparse_coo"),
         (normal(K), RuntimeError, r"weight has shape \[136\]"),
         (normal(N, K, device="meta"), RuntimeError, "weight is on meta"),
         ([1.0], TypeError, "weight is a list"),
@@ -141,13 +143,12 @@ def test_a_call_names_the_bad_argument(x, weight):
     ("spoil", "message"),
     [
         (lambda buffer: buffer[:1024], "bytes"),
-        (lambda buffer: buffer.char(), "has dtype .*; expected uint8"),
         (lambda buffer: buffer[::2], "expected contiguous bytes"),
         (lambda buffer: buffer[1:], "aligned"),
     ],
 )
 def test_a_wrong_buffer_is_refused(x, weight, spoil, message):
-    wrong = PackedWeight(spoil(solgemm.pack(weight)._buffer), (N, K))
+    wrong = PackedWeight._over(Memory(spoil(solgemm.pack(weight)._buffer), (N, K)))
     for use in (solgemm.unpack, partial(solgemm.linear, x)):
         with pytest.raises(RuntimeError, match=message):
             use(wrong)
@@ -208,23 +209,36 @@ def test_a_write_repacks_and_reaches_every_view(x, weight, write, values):
     assert same_bits(solgemm.linear(x, alias), solgemm.linear(x, weight))
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        lambda w: w.t_(),
-        lambda w: w.resize_(3),
-        lambda w: w.copy_(normal(N, K + 1)),
-        lambda w: setattr(w, "data", normal(3)),
-        lambda w: setattr(w, "data", randn(N, K)),
-        lambda w: w.data_ptr(),
-    ],
-)
-def test_a_change_that_cannot_be_made_changes_nothing(change):
+def test_a_write_that_fails_changes_nothing():
     weight = normal(N, K)
     packed = solgemm.pack(weight)
-    with pytest.raises(RuntimeError):
-        change(packed)
+    with pytest.raises(RuntimeError, match="must match"):
+        packed.copy_(normal(N, K + 1))
     assert same_bits(solgemm.unpack(packed), weight)
+
+
+def test_values_with_more_exceptions_spill_and_every_copy_has_them(device):
+    x, weight = (normal(rows, 256, device=device) for rows in (5, N))
+    packed, new = solgemm.pack(weight), weight.masked_fill(torch.rand_like(weight) < 0.03, 0)
+    size, address = packed.nbytes, packed._buffer.data_ptr()
+    packed.copy_(new)
+    assert (is_packed(packed), packed._buffer.data_ptr()) == (True, address)
+    assert size < packed.nbytes < weight.nbytes
+    copies = packed.clone(), packed.to("cpu", copy=True), copy.deepcopy(packed)
+    assert same_bits(solgemm.linear(x, packed), solgemm.linear(x, new))
+    packed.copy_(weight)
+    assert packed.nbytes == size
+    _in_the_spills_place = [torch.full_like(packed._buffer[:2400], 255) for _ in range(9)]
+    for each in copies:
+        assert is_packed(each)
+        assert same_bits(solgemm.unpack(each).cpu(), new.cpu())
+
+
+def test_values_that_would_be_no_smaller_are_held_dense(x, weight):
+    packed, new = solgemm.pack(weight), scattered(N, K, device=x.device)
+    packed.copy_(new)
+    assert same_bits(solgemm.linear(x, packed), solgemm.linear(x, new))
+    assert packed.nbytes == new.nbytes
 
 
 def test_data_can_be_swapped_out_and_back(x, weight):
@@ -233,19 +247,6 @@ def test_data_can_be_swapped_out_and_back(x, weight):
     assert same_bits(solgemm.linear(x, parameter), solgemm.linear(x, -weight))
     parameter.data = kept
     assert same_bits(solgemm.unpack(parameter), weight)
-
-
-def test_a_graph_sees_an_update_or_the_update_is_refused(cuda):
-    x, weight, new = (normal(rows, 1024, device=cuda) for rows in (5, 256, 256))
-    packed, graph = solgemm.pack(weight), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = solgemm.linear(x, packed, constant_weights=True)
-    new[3, :64] = 0
-    packed.copy_(new)
-    with pytest.raises(RuntimeError, match=r"a CUDA graph holds.*keeps its old values"):
-        packed.copy_(scattered(256, 1024, device=cuda))
-    graph.replay()
-    assert same_bits(result, solgemm.linear(x, new))
 
 
 def packed_layer(weight):
@@ -344,17 +345,38 @@ def test_a_layer_compiles_and_exports(x, weight):
     assert same_bits(torch.export.export(layer, (x,)).module()(x), expected)
 
 
-def test_a_compiled_update_repacks_or_is_refused(weight):
-    packed = solgemm.pack(weight)
-    scale = torch.compile(lambda w, factors: w.mul_(factors), fullgraph=True, backend="aot_eager")
-    scale(packed, torch.full_like(weight, -4))
-    with pytest.raises(RuntimeError, match=r"a compiled graph holds.*keeps its old values"):
-        scale(packed, scattered(N, K, device=weight.device))
-    assert same_bits(solgemm.unpack(packed), weight * -4)
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_compiled_updates_take_any_values(weight, backend):
+    def update(w, first, second):
+        w.mul_(first)
+        between = w + 0
+        w[8:].mul_(second[8:])
+        return between
+
+    packed, compiled = solgemm.pack(weight), torch.compile(update, fullgraph=True, backend=backend)
+    for _ in range(3):
+        factors = [2.0 ** torch.randint_like(weight, -20, 20) for _ in range(2)]
+        assert same_bits(compiled(packed, *factors), update(weight, *factors))
+        assert same_bits(solgemm.unpack(packed), weight)
+    assert is_packed(packed)
 
 
-def test_a_dense_tensor_that_is_given_packed_data_says_so():
-    dense = normal(N, K)
-    dense.data = solgemm.pack(dense)
-    with pytest.raises(RuntimeError, match=r"assign nn\.Parameter"):
-        dense.sum()
+def test_a_compiled_graph_follows_a_weight_that_becomes_dense(x, weight):
+    layer = packed_layer(weight)
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    assert same_bits(compiled(x), solgemm.linear(x, weight))
+    assert is_packed(layer.weight)
+    alias = torch.from_dlpack(layer.weight)
+    for _ in range(2):
+        alias.neg_()
+        assert same_bits(compiled(x), solgemm.linear(x, weight.neg_()))
+
+
+@pytest.mark.filterwarnings("ignore:The given buffer is not writable")
+@pytest.mark.parametrize("trained", [False, True])
+def test_a_decomposed_program_stores_dense_weights(x, weight, trained):
+    layer, file = packed_layer(weight).requires_grad_(trained), io.BytesIO()
+    torch.export.save(torch.export.export(layer, (x,)).run_decompositions(), file)
+    program = torch.export.load(io.BytesIO(file.getvalue()))
+    assert {stored.dtype for stored in program.state_dict.values()} == {torch.bfloat16}
+    torch.testing.assert_close(program.module()(x), solgemm.linear(x, weight))

@@ -20,7 +20,7 @@ from models import (
     recorded_calls,
     tiny,
 )
-from reference import relative_error
+from reference import relative_error, torchscript
 from torch import nn
 from torch.nn.utils import prune
 
@@ -137,8 +137,9 @@ def test_a_layer_that_is_never_called_is_not_claimed():
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
-def test_a_scripted_model_is_left():
-    scripted = torch.jit.script(tiny(hidden_act="swish").get_submodule(MLP))
+@pytest.mark.parametrize("script", [torchscript("script")])
+def test_a_scripted_model_is_left(script):
+    scripted = script(tiny(hidden_act="swish").get_submodule(MLP))
     assert solgemm.patch(scripted, force=True).changed == {}
 
 

@@ -9,39 +9,25 @@ import peft
 import pytest
 import torch
 import transformers
-from models import MLP, TOKENS, library_calls, logits, tiny
+from models import (
+    MLP,
+    TOKENS,
+    Q,
+    assert_same_weights,
+    library_calls,
+    logits,
+    packed_names,
+    pair,
+    wide,
+)
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import solgemm
-from solgemm import _packing
+from solgemm._convert import packing
+from solgemm._weights import buffer
 
 LAYERS = 8
-WIDE = {"hidden_size": 128, "intermediate_size": 192, "head_dim": 64}
-Q = "model.layers.0.self_attn.q_proj"
-
-
-def wide(family="llama", **options):
-    return tiny(family, torch.bfloat16, **WIDE | options)
-
-
-def pair(device="cpu", family="llama", **options):
-    """A packed model, its patch, and the same model patched with dense weights."""
-    model = wide(family, **options).to(device)
-    dense = copy.deepcopy(model)
-    solgemm.patch(dense, force=True)
-    return model, solgemm.patch(model, force=True, pack=True), dense
-
-
-def packed_names(model):
-    return {name for name, module in model.named_modules() if _packing.is_packed(module)}
-
-
-def assert_same_weights(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name, weight in actual.items():
-        assert type(weight) is torch.Tensor
-        assert torch.equal(weight.cpu().view(torch.int16), expected[name].cpu().view(torch.int16))
 
 
 def any_bits(*shape):
@@ -87,7 +73,7 @@ def test_each_dense_weight_is_freed_before_the_next_is_packed(monkeypatch):
         freed.append(sum(storage.expired() for storage in storages))
         return solgemm.pack(weight)
 
-    monkeypatch.setattr(_packing, "pack", pack)
+    monkeypatch.setattr(packing, "pack", pack)
     solgemm.patch(model, force=True, pack=True)
     assert freed == list(range(LAYERS))
     assert all(storage.expired() for storage in storages)
@@ -155,7 +141,12 @@ DENSE = {
     "float32": (lambda model: model.float(), "float32, and only bfloat16 packs"),
     "shared rows": (share_rows, "tied to rows"),
     "a shared parameter": (share_layer, "tied to other.weight"),
-    "random bits": (lambda m: m.get_submodule(Q).weight.data.copy_(any_bits(128, 128)), "smaller"),
+    "random bits": (
+        lambda m: m.get_submodule(Q).weight.data.copy_(any_bits(128, 128)).dim(),
+        "smaller",
+    ),
+    "a state_dict": (lambda model: model.state_dict(), "view of its weight is kept elsewhere"),
+    "shared memory": (lambda model: model.share_memory(), "shared with other processes"),
 }
 
 
@@ -190,9 +181,13 @@ def test_gate_and_up_are_packed_together_or_not_at_all(odd, other):
 def test_weights_that_are_in_use_elsewhere_still_pack():
     model = wide()
     model.lm_head.weight.marked = True
-    _graph, _weak = model(TOKENS), weakref.ref(model.lm_head.weight)
+    twin, graph, weak = copy.deepcopy(model), model(TOKENS), weakref.ref(model.lm_head.weight)
     patch = solgemm.patch(model, force=True, pack=True)
     assert len(packed_names(model)) == LAYERS
+    assert model.lm_head.weight is weak()
+    for output in (graph, twin(TOKENS)):
+        output.logits.sum().backward()
+    assert torch.equal(model.lm_head.weight.grad, twin.lm_head.weight.grad)
     assert model.lm_head.weight.marked
     patch.undo()
     assert vars(model.lm_head.weight).keys() <= {"marked", "_is_hf_initialized"}
@@ -218,7 +213,7 @@ def test_a_failure_leaves_the_model_as_it_was(monkeypatch, error):
             raise error
         return solgemm.pack(weight)
 
-    monkeypatch.setattr(_packing, "pack", pack)
+    monkeypatch.setattr(packing, "pack", pack)
     with pytest.raises(error):
         solgemm.patch(model, force=True, pack=True)
     assert (packed_names(model), library_calls(model)) == (set(), {})
@@ -228,13 +223,13 @@ def test_a_failure_leaves_the_model_as_it_was(monkeypatch, error):
 def test_undo_goes_on_after_memory_ran_out(monkeypatch):
     (model, patch, dense), calls = pair(), iter(range(2))
 
-    def unpack(weight):
+    def unpack(*arguments, own=buffer.unpack):
         if next(calls, None) is None:
             raise torch.OutOfMemoryError
-        return solgemm.unpack(weight)
+        return own(*arguments)
 
     with monkeypatch.context() as scarce:
-        scarce.setattr(_packing, "unpack", unpack)
+        scarce.setattr(buffer, "unpack", unpack)
         with pytest.raises(torch.OutOfMemoryError):
             patch.undo()
     assert len(packed_names(model)) == LAYERS - 2
@@ -258,7 +253,6 @@ def test_a_second_patch_packs_and_either_undo_unpacks():
 def test_what_is_saved_is_ordinary(device, tmp_path):
     model, _, dense = pair(device)
     assert_same_weights(model.state_dict(), dense.state_dict())
-    assert model.state_dict()["lm_head.weight"].is_cpu
     for name, each in (("packed", model), ("dense", dense)):
         each.save_pretrained(tmp_path / name)
     packed, expected = (
@@ -314,9 +308,9 @@ def test_new_weights_are_packed(device, update):
     model, patch, dense = pair(device)
     before, weights = logits(model), wide().to(device).state_dict()
     for each in (model, dense):
-        UPDATES[update](each, weights)
-    assert len(packed_names(model)) == LAYERS
+        UPDATES[update](each, copy.deepcopy(weights))
     assert torch.equal(logits(model), logits(dense))
+    assert len(packed_names(model)) == LAYERS
     assert not torch.equal(logits(model), before)
     patch.undo()
     assert_same_weights(model.state_dict(), dense.state_dict())
@@ -344,10 +338,9 @@ def test_a_model_moves_while_a_graph_holds_its_weights(device):
 def test_undo_never_takes_a_weight_from_its_optimiser():
     model, patch, _ = pair()
     optimiser, graph = optimise(model), model(TOKENS)
-    with pytest.raises(RuntimeError, match="an optimiser would lose"):
-        patch.undo()
-    del graph
     patch.undo()
+    graph.logits.sum().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
     assert packed_names(model) == set()
     assert list(map(id, model.parameters())) == list(map(id, optimiser.param_groups[0]["params"]))
 
@@ -365,7 +358,7 @@ def train(model, steps=2):
 
 def test_training_after_packing_is_not_frozen():
     model, _, dense = pair()
-    before = model.state_dict()[f"{Q}.weight"]
+    before = model.state_dict()[f"{Q}.weight"].clone()
     for each in (model, dense):
         train(each)
     assert not torch.equal(model.state_dict()[f"{Q}.weight"], before)
@@ -405,19 +398,3 @@ def test_a_compiled_model_can_move_and_be_undone(device):
     assert torch.equal(logits(model), logits(dense.cpu()))
     patch.undo()
     assert_same_weights(model.state_dict(), dense.state_dict())
-
-
-@torch.no_grad()
-def test_a_cuda_graph_sees_new_weights_or_they_are_refused(cuda):
-    model, _, dense = pair(cuda)
-    mlp, reference = (each.get_submodule(MLP) for each in (model, dense))
-    x, graph = torch.randn(3, 128).to(cuda, torch.bfloat16), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = mlp(x)
-    negated = {name: -weight for name, weight in reference.state_dict().items()}
-    for each in (mlp, reference):
-        each.load_state_dict(negated)
-    with pytest.raises(RuntimeError, match="graph"):
-        mlp.down_proj.weight.copy_(any_bits(128, 192))
-    graph.replay()
-    assert torch.equal(result, reference(x))

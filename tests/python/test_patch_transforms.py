@@ -5,10 +5,9 @@ import copy
 import pytest
 import torch
 from models import MLP, TOKENS, library_calls, logits, ones, ones_layer, recorded_calls, tiny
-from reference import randn, relative_error
+from reference import TRACERS, randn, relative_error, torchscript
 from torch import func
 from torch.autograd import forward_ad
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
 import solgemm
@@ -30,7 +29,7 @@ def test_forward_mode_gives_the_tangent(layer):
     assert tangent.tolist() == [[8] * 8]
 
 
-@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, x: make_fx(f)(x)])
+@pytest.mark.parametrize("trace", TRACERS)
 def test_a_graph_traced_without_gradients_has_them(layer, trace):
     with torch.no_grad():
         traced = trace(layer, ones())
@@ -134,7 +133,7 @@ def test_export_keeps_the_library(strict):
     assert torch.equal(program.module()(x), mlp(x))
 
 
-@pytest.mark.parametrize("convert", [torch.jit.script, torch.fx.symbolic_trace])
+@pytest.mark.parametrize("convert", [torchscript("script"), torch.fx.symbolic_trace])
 def test_converters_that_read_the_code_get_the_original_s(convert):
     mlp, x = tiny(hidden_act="swish").get_submodule(MLP), randn(3, 64)
     expected = mlp(x)

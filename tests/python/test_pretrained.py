@@ -24,11 +24,8 @@ pytestmark = pytest.mark.download
 
 @pytest.fixture(scope="module")
 def pretrained():
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(MODEL)
-        model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    except OSError as error:
-        pytest.skip(f"cannot download {MODEL}: {error}")
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     return model, [tokenizer(text, return_tensors="pt").input_ids for text in TEXTS]
 
 

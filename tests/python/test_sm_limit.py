@@ -9,7 +9,7 @@ from reference import CALLS, each_product, randn, run_python, same_bits
 from torch.profiler import ProfilerActivity, profile
 
 import solgemm
-from solgemm import _launch
+from solgemm._ops import launch
 
 LIMITS = (1, 7, 64, 124)
 bf16 = partial(randn, dtype=torch.bfloat16)
@@ -21,11 +21,11 @@ def limits(monkeypatch):
     seen = []
 
     def record(gemm, x, weight, out, third, options, *rest):
-        seen.append(options % _launch._GATED // _launch._SM_LIMIT_UNIT)
+        seen.append(options % launch._GATED // launch._SM_LIMIT_UNIT)
         return gemm(x, weight, out, third, options, *rest)
 
     for name in ("_gemm", "_gemm_keeping"):
-        monkeypatch.setattr(_launch, name, partial(record, getattr(_launch, name)))
+        monkeypatch.setattr(launch, name, partial(record, getattr(launch, name)))
     return seen
 
 

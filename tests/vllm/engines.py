@@ -12,7 +12,7 @@ import torch._dynamo  # before TORCH_COMPILE_DISABLE is set for workers
 import vllm
 from vllm.distributed import cleanup_dist_env_and_memory
 
-from solgemm import _launch
+from solgemm._ops import launch
 
 generates = pytest.mark.skipif(
     vllm.__version__ != "0.26.0", reason="only 0.26.0 generates without its compiled CPU operators"
@@ -43,6 +43,9 @@ class Engine(NamedTuple):
     @property
     def model(self):
         return self.worker.get_model()
+
+    def refusal(self):
+        return self.llm.collective_rpc("solgemm_refusal")[0]
 
     @contextmanager
     def watching_workers(self):
@@ -119,20 +122,20 @@ class Call(NamedTuple):
 
 def _watch(_worker=None):
     """Starts to record calls at the native operator, below all of the package's Python."""
-    calls, gemm = [], _launch._gemm
+    calls, gemm = [], launch._gemm
 
     def recorded(x, weight, out, third, options, *rest):
-        packed, gated = weight.dtype is torch.uint8, options >= _launch._GATED
-        calls.append(Call(len(x), packed, gated, bool(options & _launch.CONSTANT_WEIGHTS)))
+        packed, gated = weight.dtype is torch.uint8, options >= launch._GATED
+        calls.append(Call(len(x), packed, gated, bool(options & launch.CONSTANT_WEIGHTS)))
         return gemm(x, weight, out, third, options, *rest)
 
     recorded.calls, recorded.gemm = calls, gemm
-    _launch._gemm = recorded
+    launch._gemm = recorded
     return calls
 
 
 def _stop_watching(_worker=None):
-    calls, _launch._gemm = _launch._gemm.calls, _launch._gemm.gemm
+    calls, launch._gemm = launch._gemm.calls, launch._gemm.gemm
     return calls
 
 

@@ -3,19 +3,18 @@
 import pytest
 from checkpoints import LAYERS
 from engines import generates, started, watching
+from updates import check_a_failed_reload, check_each_write
 from vllm.compilation.counter import compilation_counter
 from vllm.config import CompilationMode
 from vllm.platforms.cpu import CpuPlatform
 
 from solgemm.integrations.vllm import _compile_cache
 
-pytestmark = [generates, pytest.mark.slow]
+pytestmark = generates
 
 
-@pytest.fixture
-def compiled(llama, tmp_path, monkeypatch):
-    """Runs an engine, and returns its calls, its logits and whether its graph was cached."""
-
+@pytest.fixture(autouse=True)
+def _vllms_compiler(tmp_path, monkeypatch):
     def keep_the_mode(config, own=CpuPlatform.check_and_update_config):
         own(config)  # which picks a simpler compiler
         config.compilation_config.mode = CompilationMode.VLLM_COMPILE
@@ -29,6 +28,11 @@ def compiled(llama, tmp_path, monkeypatch):
     )
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
 
+
+@pytest.fixture
+def compiled(llama):
+    """Runs an engine, and returns its calls, its logits and whether its graph was cached."""
+
     def run(mode):
         loaded = compilation_counter.num_aot_artifacts_loaded
         with started(llama, mode, enforce_eager=False) as engine, watching() as calls:
@@ -38,6 +42,7 @@ def compiled(llama, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_a_cached_graph_is_reused_only_in_its_own_mode(compiled, monkeypatch):
     calls, _, was_cached = compiled("stock")
     assert not calls
@@ -58,3 +63,11 @@ def test_a_cached_graph_is_reused_only_in_its_own_mode(compiled, monkeypatch):
     calls, _, was_cached = compiled("dense")
     assert was_cached
     assert len(calls) == 1
+
+
+def test_compiled_code_sees_each_write_and_survives_a_failed_reload(llama, tmp_path):
+    compilations = compilation_counter.num_backend_compilations
+    with started(llama, "packed", enforce_eager=False) as engine:
+        assert compilation_counter.num_backend_compilations > compilations
+        check_a_failed_reload(engine, llama, tmp_path)
+        check_each_write(engine, llama, tmp_path)

@@ -1,12 +1,14 @@
 """What only a GPU has: CUDA graphs, sleep and a KV cache that takes the memory left."""
 
 import os
+import re
 
 import checkpoints
 import pytest
 import torch
 from checkpoints import LAYERS
 from engines import distance, started
+from updates import check_a_failed_reload, check_each_write
 
 pytestmark = pytest.mark.skipif(
     not (
@@ -52,18 +54,30 @@ def test_graphs_add_lora_to_the_served_layers(llama, adapter, mode):
         assert distance(engine.logits(prompts), expected) > 0.04
 
 
-def test_compiled_kernels_let_the_next_start_and_wait_before_they_load(
-    llama, tmp_path, monkeypatch
-):
+def test_graphs_see_each_write_and_survive_a_failed_reload(llama, tmp_path):
+    with started(llama, "packed", **GRAPHS) as engine:
+        check_a_failed_reload(engine, llama, tmp_path)
+        check_each_write(engine, llama, tmp_path)
+
+
+def test_only_a_kernel_before_ours_lets_the_next_one_start(llama, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path))
-    with started(llama, "dense", **GRAPHS):
+    with started(llama, "packed", **GRAPHS):
         sources = [path.read_text() for path in tmp_path.rglob("*.py")]
-    kernels = [source for source in sources if "@triton.jit" in source and "tl.load" in source]
-    assert kernels
-    for kernel in kernels:
-        assert "'launch_pdl': True" in kernel
-        assert kernel.index("gdc_launch_dependents") < kernel.index("gdc_wait")
-        assert kernel.index("gdc_wait") < kernel.index("tl.load")
+    triggers = []
+    for source in filter(lambda source: "def call(" in source, sources):
+        kernels = dict(re.findall(r"(\w+) = async_compile.triton\(.*?'''(.*?)'''", source, re.S))
+        code = re.sub(r"#.*", "", source[source.index("def call(") :])
+        calls = re.findall(r"(\w+)\.run\(|torch\.ops\.(\w+)", code)
+        for (name, _), (_, following) in zip(calls, [*calls[1:], ("", "")], strict=True):
+            if name:
+                kernel = kernels[name]
+                assert "'launch_pdl': True" in kernel
+                assert kernel.index("gdc_wait") < kernel.index("tl.store")
+                assert kernel.index("gdc_wait") < (kernel + "tl.load").index("tl.load")
+                triggers.append("gdc_launch_dependents" in kernel)
+                assert following == "solgemm" or not triggers[-1], name
+    assert set(triggers) == {False, True}
 
 
 def test_graphs_see_new_weights_after_sleep(llama, tmp_path, mode):

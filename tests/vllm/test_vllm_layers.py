@@ -1,6 +1,7 @@
 """Which layers the plug-in takes, and that each computes what vLLM's own does."""
 
 import re
+from contextlib import contextmanager
 
 import checkpoints
 import pytest
@@ -8,10 +9,11 @@ import torch
 from checkpoints import HIDDEN, LAYERS
 from engines import generates, started, watching
 from torch.multiprocessing.reductions import StorageWeakRef
+from vllm.config import set_current_vllm_config
 from vllm.model_executor.layers.linear import LinearBase
 
 import solgemm
-from solgemm._packed import PackedWeight
+from solgemm._weights.tensor import PackedWeight, is_packed
 
 
 def rows(count, columns=HIDDEN):
@@ -157,6 +159,55 @@ def test_the_log_says_what_is_left_and_why(llama, altered):
     assert "model.layers.0.mlp.gate_up_proj (ScaledMlp reads its weight)" in line
     assert "model.layers.1.self_attn.o_proj (a view of its weight is kept elsewhere)" in line
     assert "Left to vLLM: model.layers.1.spare (it is a Linear)" in line
+
+
+@pytest.mark.parametrize("is_shared_expert", [False, True])
+def test_qwens_mlp_is_fused_with_or_without_its_expert_gate(llama, altered, mode, is_shared_expert):
+    from vllm.model_executor.layers.linear import ReplicatedLinear
+    from vllm.model_executor.models.qwen3_moe import Qwen3MoeMLP  # the code of Qwen3.5's
+
+    def change(model):
+        gate = ReplicatedLinear(HIDDEN, 1, bias=False) if is_shared_expert else None
+        mlp = model.model.layers[0].mlp = Qwen3MoeMLP(HIDDEN, 256, "silu", expert_gate=gate)
+        for parameter in mlp.bfloat16().parameters():
+            parameter.data.normal_(std=0.1)
+        for layer in mlp.modules():
+            if isinstance(layer, LinearBase):
+                layer.quant_method.process_weights_after_loading(layer)
+
+    altered(change)
+    with started(llama, mode) as engine, watching() as calls:
+        mlp = engine.model.model.layers[0].mlp
+        fused = mlp(rows(9))
+        assert [call.gated for call in calls] == [True, False] + [False] * is_shared_expert
+        assert error(fused, Qwen3MoeMLP.forward(mlp, rows(9))) < 2**-7
+
+
+def test_weights_are_packed_inside_the_pool_that_they_were_loaded_in(llama, monkeypatch):
+    """vLLM 0.36 enters sleep mode's pool inside load_model, and the CPU's worker has none."""
+    packed_at_exit = []
+
+    @contextmanager
+    def pool(runner):
+        yield
+        packed_at_exit.append(sum(map(is_packed, runner.get_model().parameters())))
+
+    with started(llama, "stock") as engine:
+        runner_class = type(engine.worker.model_runner)
+        worker_class = type(engine.worker.worker)
+
+    def load_in_runner(runner, weights_allocation_context, own=runner_class.load_model):
+        with weights_allocation_context:
+            own(runner)
+
+    def load_in_worker(worker):
+        with set_current_vllm_config(worker.vllm_config):
+            worker.model_runner.load_model(weights_allocation_context=pool(worker.model_runner))
+
+    monkeypatch.setattr(runner_class, "load_model", load_in_runner)
+    monkeypatch.setattr(worker_class, "load_model", load_in_worker)
+    with started(llama, "packed"):
+        assert packed_at_exit == [4 * LAYERS + 1]
 
 
 @generates

@@ -1,8 +1,10 @@
 """How the plug-in is asked for, and what it refuses."""
 
+import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import checkpoints
 import pytest
@@ -15,10 +17,13 @@ from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.model_executor.layers.linear import UnquantizedLinearMethod
 from vllm.ray.ray_env import get_env_vars_to_copy
 from vllm.utils.argparse_utils import FlexibleArgumentParser
+from vllm.v1.engine.core import EngineCore
 from vllm.v1.worker.worker_base import WorkerWrapperBase
 
-from solgemm._packed import PackedWeight
-from solgemm.integrations.vllm import _methods, _request, register
+import solgemm_vllm
+from solgemm._weights.tensor import PackedWeight
+from solgemm.integrations.vllm import _layers, _methods, _quantization, _request
+from solgemm_vllm import register
 
 OVERLAP = "triton.enable_pdl"
 
@@ -49,7 +54,7 @@ def test_unasked_it_changes_nothing(llama, monkeypatch):
             UnquantizedLinearMethod
         )
         assert not {"sleep", "load_model"} & {
-            *vars(engine.worker),
+            *vars(engine.worker.worker),
             *vars(engine.worker.model_runner),
         }
 
@@ -75,7 +80,8 @@ def test_another_value_is_refused(llama, monkeypatch):
     [(torch.Tensor, "can serve no layer"), (PackedWeight, "can pack no layer")],
 )
 def test_the_portable_kernel_needs_force(llama, monkeypatch, untuned, message):
-    monkeypatch.setattr(_methods, "needs_force", lambda weight: isinstance(weight, untuned))
+    monkeypatch.setattr(_methods, "has_tuned_kernels", lambda weight: True)
+    monkeypatch.setattr(_layers, "supports", lambda weight: untuned is PackedWeight)
     refusal = f"{message} .*SOLGEMM_VLLM=force"
     with pytest.raises(ValueError, match=refusal), started(llama, "packed"):
         pass
@@ -112,11 +118,66 @@ def test_what_cannot_work_is_refused_by_name(llama, mode, options, message):
         pass
 
 
-def test_a_quantised_checkpoint_is_refused(llama):
-    overrides = {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic"}}
-    message = r"\(fp8\) does not match .* \(solgemm\)"
+def test_vllm_lets_every_gpu_with_a_kernel_ask_for_packing():
+    assert _quantization.PackedConfig.get_min_capability() == 80
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "model_type"),
+    [
+        ({"quant_method": "fp8", "activation_scheme": "dynamic"}, "llama"),
+        ({"quant_method": "mxfp4"}, "gpt_oss"),
+        ({"quant_method": "modelopt", "quant_algo": "FP8"}, "llama"),
+        ({"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True}, "llama"),
+    ],
+    ids=["fp8", "gpt-oss", "modelopt", "gptq"],
+)
+def test_a_quantised_checkpoint_is_refused(llama, checkpoint, model_type):
+    overrides = {"quantization_config": checkpoint, "model_type": model_type}
+    message = "packs only a bfloat16 checkpoint, and this one is quantised"
     with pytest.raises(ValueError, match=message), started(llama, "packed", hf_overrides=overrides):
         pass
+
+
+def run_python(code, **variables):
+    command = [sys.executable, "-c", code]
+    options = {"capture_output": True, "text": True, "check": False}
+    return subprocess.run(command, env=os.environ | variables, **options)
+
+
+def test_a_package_that_fails_to_import_stops_only_those_who_ask():
+    code = """if True:
+        import os, torch, vllm.plugins
+        del torch._C._swap_tensor_impl
+        vllm.plugins.load_general_plugins()
+        print("not asked")
+        os.environ["SOLGEMM_VLLM"], vllm.plugins.plugins_loaded = "1", False
+        vllm.plugins.load_general_plugins()"""
+    result = run_python(code)
+    assert "not asked" in result.stdout
+    assert "lacks a name that solgemm needs" in result.stderr.splitlines()[-1]
+    assert "_swap_tensor_impl" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("variable", "allowed", "expected"),
+    [
+        ("1", "", "solgemm"),
+        ("On", "a,b", "a,b,solgemm"),
+        ("1", "solgemm", "solgemm"),
+        ("0", "a", "a"),
+    ],
+)
+def test_a_list_of_plugins_does_not_hide_the_variable(variable, allowed, expected):
+    folder = Path(solgemm_vllm.__file__).parents[1]
+    code = f"import os, site; site.addsitedir('{folder}'); print(os.environ['VLLM_PLUGINS'])"
+    assert run_python(code, SOLGEMM_VLLM=variable, VLLM_PLUGINS=allowed).stdout.strip() == expected
+
+
+def test_an_untested_release_gets_a_warning(llama, monkeypatch):
+    monkeypatch.setattr(vllm, "__version__", "0.99.0")
+    with started(llama, "dense") as engine:
+        assert engine.log[0] == "solgemm is tested with vLLM 0.26.0 and 0.36.0, and this is 0.99.0."
 
 
 def test_offloaded_weights_are_not_called_constant(llama, monkeypatch):
@@ -151,15 +212,16 @@ def test_a_release_without_a_later_hook_stops(llama, mode, monkeypatch):
         pass
 
 
-def test_packing_is_never_skipped_silently(llama, monkeypatch):
+def test_stock_kernels_never_run_silently(llama, mode, monkeypatch):
     vllm.plugins.load_general_plugins()
     monkeypatch.setattr(WorkerWrapperBase, "init_device", WorkerWrapperBase.init_device.__wrapped__)
-    with pytest.raises(RuntimeError, match="lacks a hook"), started(llama, "packed"):
+    with pytest.raises(RuntimeError, match="lacks a hook"), started(llama, mode):
         pass
 
 
 def test_ray_hands_the_variable_to_its_workers(monkeypatch):
     monkeypatch.setattr(WorkerWrapperBase, "init_device", WorkerWrapperBase.init_device)
+    monkeypatch.setattr(EngineCore, "_initialize_kv_caches", EngineCore._initialize_kv_caches)
     monkeypatch.setitem(vllm.envs.environment_variables, "SOLGEMM_VLLM", None)
     del vllm.envs.environment_variables["SOLGEMM_VLLM"]
     monkeypatch.setenv("SOLGEMM_VLLM", "1")
@@ -175,10 +237,9 @@ def test_each_mode_has_a_compile_cache_of_its_own(llama, tmp_path):
             return aot_compile_hash_factors(config)[1], config.compilation_config.cache_dir
 
     stock, dense, packed = keys("stock"), keys("dense"), keys("packed")
-    with_larger_buffers = keys("packed", load_format="dummy")
     assert stock[1] == str(tmp_path)
-    for four in zip(stock, dense, packed, with_larger_buffers, strict=True):
-        assert len(set(four)) == 4
+    for three in zip(stock, dense, packed, strict=True):
+        assert len(set(three)) == 3
     assert keys("packed") == packed
 
 
@@ -194,6 +255,8 @@ def test_a_compiled_graph_gets_plain_tensors_and_keeps_the_bits(llama, mode):
         mlp, x = engine.model.model.layers[0].mlp, torch.randn(5, 128).bfloat16()
         compiled = torch.compile(lambda x: mlp(x), backend=backend, fullgraph=True)
         torch._dynamo.mark_dynamic(x, 0)
+        assert torch.equal(compiled(x), mlp(x))
+        mlp.down_proj.weight.data = -mlp.down_proj.weight.data
         assert torch.equal(compiled(x), mlp(x))
     (graph,) = graphs
     products = [node for node in graph.graph.nodes if "_product" in str(node.target)]

@@ -1,1 +1,1 @@
-"""What `patch` knows about other libraries. None of this is public, and none imports them."""
+"""The hosts that run a model on solgemm. None of this is public."""

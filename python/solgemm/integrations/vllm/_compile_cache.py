@@ -11,7 +11,7 @@ import solgemm
 
 
 def set_apart(config: VllmConfig, modules: Iterable[nn.Module], description: str) -> None:
-    """The description must name all that a graph depends on, down to the sizes of buffers."""
+    """The description must name all that a graph depends on."""
     digest = hashlib.sha256(description.encode()).hexdigest()[:16]
     key = f"solgemm-{solgemm.__version__}-{digest}"
     # Drafts and the parts of a multimodal model are compiled under copies of the configuration.

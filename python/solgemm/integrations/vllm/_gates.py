@@ -9,22 +9,18 @@ from vllm.lora.layers import BaseLayerWithLoRA
 from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
 from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear
 
-from solgemm import _mlp
-from solgemm._formula import Fact, Path, Reader, UnprovenError, follow
-from solgemm._layers import is_hooked
+from solgemm._convert import mlp
+from solgemm._convert.formula import Fact, Path, Reader, UnprovenError, follow
+from solgemm._torch import has_hooks
 from solgemm.integrations.vllm import _methods
 from solgemm.integrations.vllm._report import Report
 
-_ACTIVATIONS = {"silu": "silu", "gelu none": "gelu", "gelu tanh": "gelu_tanh"}  # by their terms
 # Later releases call an activation through this. It only differs for a layer with quantised input.
 _ACTIVATE_FOR_LAYER = ("vllm.model_executor.layers.fusion.fused_act_quant", "maybe_fused_act_quant")
 
 
 class _Gate(NamedTuple):
-    projections: tuple[Path, ...]
-    down: Path
-    activation: str
-    skipped: tuple[Path, ...]  # the modules that are no longer called
+    proof: mlp.GatedMlp
     own_forward: Callable[..., Any]
 
 
@@ -45,7 +41,10 @@ class _VllmReader(Reader):
             return super().call(callee, *args, **kwargs)
         if isinstance(value, LinearBase | BaseLayerWithLoRA):
             result = self._term("layer", callee.path, *args)
-            return (result, None) if getattr(value, "base_layer", value).return_bias else result
+            layer = getattr(value, "base_layer", value)
+            if layer.return_bias and layer.skip_bias_add and layer.bias is not None:
+                raise UnprovenError("it adds a bias itself")
+            return (result, None) if layer.return_bias else result
         if type(value) in (SiluAndMul, GeluAndMul):
             self.inlined.append(callee.path)
             (both,) = args
@@ -68,7 +67,7 @@ def fuse(modules: dict[str, nn.Module], report: Report) -> list[list[nn.Module]]
             if _looks_gated(module):
                 report.unfused[name] = str(reason)
             continue
-        layers = [follow(module, path) for path in gate.projections]
+        layers = [follow(module, path) for path in gate.proof.projections]
         if obstacle := _obstacle(module, gate, layers):
             report.unfused[name] = obstacle
             continue
@@ -84,9 +83,7 @@ def _prove(module: nn.Module) -> _Gate:
     if not isinstance(forward, MethodType) or forward.__self__ is not module:
         raise UnprovenError("its forward has been replaced")
     owner = type("Owner", (nn.Module,), {"forward": forward.__func__})
-    mlp = _mlp.prove(module, owner, _VllmReader)
-    skipped = (*mlp.projections, *mlp.inlined)
-    return _Gate(mlp.projections, mlp.down, _ACTIVATIONS[mlp.activation], skipped, forward.__func__)
+    return _Gate(mlp.prove(module, owner, _VllmReader), forward.__func__)
 
 
 def _looks_gated(module: nn.Module) -> bool:
@@ -108,24 +105,28 @@ def _obstacle(module: nn.Module, gate: _Gate, layers: list[Any]) -> str | None:
             getattr(layer, "gather_output", False) and layer.tp_size > 1
         ):
             return "its gate's result passes between workers"
-    if len({(layer.weight.shape, layer.weight.dtype) for layer in layers}) > 1:
-        return "its gate and up weights differ in shape or type"
+    if obstacle := mlp.weights_obstacle([layer.weight for layer in layers]):
+        return obstacle
     if _is_watched(module, gate):
         return "its gate or activation is hooked"
     return None
 
 
 def _is_watched(module: nn.Module, gate: _Gate) -> bool:
-    return any(is_hooked(follow(module, path)) for path in gate.skipped)
+    skipped = [follow(module, path) for path in (*gate.proof.projections, *gate.proof.inlined)]
+    return any(has_hooks(each) or "forward" in each.__dict__ for each in skipped)
 
 
 def _fused_forward(module: nn.Module, *args: Tensor, **kwargs: Tensor) -> Any:  # noqa: ANN401
     gate: _Gate = module._solgemm_gate  # type: ignore[assignment]
-    layers = [follow(module, path) for path in gate.projections]
+    layers = [follow(module, path) for path in gate.proof.projections]
     is_plain_call = len(args) == 1 and not kwargs and not _is_watched(module, gate)
     if not is_plain_call or args[0].dtype is not _methods.method_of(layers[0]).dtype:
         return gate.own_forward(module, *args, **kwargs)
-    result = follow(module, gate.down)(
-        _methods.product(args[0], layers, activation=gate.activation)
-    )
-    return result[0] if isinstance(result, tuple) else result
+    gated = _methods.product(args[0], layers, activation=gate.proof.activation)
+
+    def call_layer(path: Path, x: Tensor) -> Tensor:
+        result = follow(module, path)(x)
+        return result[0] if isinstance(result, tuple) else result  # type: ignore[no-any-return]
+
+    return mlp.finish(gate.proof, call_layer, args[0], gated)

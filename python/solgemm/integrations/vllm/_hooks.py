@@ -1,51 +1,24 @@
 """Enters vLLM. An engine that has not asked for the library passes straight through."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING
+from typing import Any
 
 import vllm
 
 from solgemm.integrations.vllm import _request
-
-if TYPE_CHECKING:
-    from vllm.v1.worker.worker_base import WorkerWrapperBase
-
-TESTED_RELEASES = ("0.26.0", "0.35.0")
-
-
-class MissingHookError(RuntimeError):
-    def __init__(self, cause: object) -> None:
-        super().__init__(
-            f"solgemm: vLLM {vllm.__version__} lacks a hook that the plug-in needs ({cause}). It "
-            f"is tested with vLLM {' and '.join(TESTED_RELEASES)}. Install one of those, or run "
-            f"without {_request.VARIABLE} and --quantization {_request.QUANTIZATION}"
-        )
-
-
-@contextmanager
-def required() -> Iterator[None]:
-    """Around code that only looks up parts of vLLM."""
-    try:
-        yield
-    except (ImportError, AttributeError) as error:
-        raise MissingHookError(error) from error
+from solgemm.integrations.vllm._release import required, warn_if_untested
 
 
 def install() -> None:
     is_on = _request.variable_is_on()
-    try:
-        with required():
-            _watch_workers()
-            from solgemm.integrations.vllm import _quantization  # noqa: F401  (registers the name)
+    with required():
+        _watch_workers()
+        _watch_engines()
+        from solgemm.integrations.vllm import _quantization  # noqa: F401  (registers the name)
 
-            if is_on:
-                # Ray hands its workers only the variables that vLLM knows.
-                vllm.envs.environment_variables[_request.VARIABLE] = _request.variable_is_on
-    except MissingHookError:
-        if is_on:  # vLLM itself refuses a quantization that is not registered
-            raise
+        if is_on:
+            # Ray hands its workers only the variables that vLLM knows.
+            vllm.envs.environment_variables[_request.VARIABLE] = _request.variable_is_on
 
 
 def _watch_workers() -> None:
@@ -54,11 +27,12 @@ def _watch_workers() -> None:
     own_init_device = WorkerWrapperBase.init_device
 
     @wraps(own_init_device)
-    def init_device(wrapper: "WorkerWrapperBase", *args: object, **kwargs: object) -> object:
+    def init_device(wrapper: Any, *args: object, **kwargs: object) -> object:  # noqa: ANN401
         with required():
             request = _request.of(wrapper.vllm_config)
         result = own_init_device(wrapper, *args, **kwargs)
         if request:
+            warn_if_untested()
             with required():
                 from solgemm.integrations.vllm import _worker
 
@@ -66,3 +40,22 @@ def _watch_workers() -> None:
         return result
 
     WorkerWrapperBase.init_device = init_device
+
+
+def _watch_engines() -> None:
+    from vllm.v1.engine.core import EngineCore
+
+    own_initialize = (
+        EngineCore._initialize_kv_caches
+    )  # the first step after the workers have loaded
+
+    @wraps(own_initialize)
+    def initialize(core: Any, *args: object, **kwargs: object) -> object:  # noqa: ANN401
+        if _request.of(core.vllm_config):
+            with required():
+                from solgemm.integrations.vllm import _engine
+
+                _engine.guard(core)
+        return own_initialize(core, *args, **kwargs)
+
+    EngineCore._initialize_kv_caches = initialize

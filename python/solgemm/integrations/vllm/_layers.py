@@ -11,8 +11,10 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
     VocabParallelEmbedding,
 )
 
-from solgemm._choice import _holds_matrices
-from solgemm._layers import weight_obstacle
+from solgemm._convert.choice import DTYPES, holds_matrices, weight_obstacle
+from solgemm._convert.report import dtype_name
+from solgemm._ops.functions import supports
+from solgemm._torch import own_parameters
 from solgemm.integrations.vllm import _methods
 from solgemm.integrations.vllm._report import Report
 from solgemm.integrations.vllm._request import VARIABLE, Request
@@ -35,7 +37,7 @@ def serve(
         is_linear = isinstance(module, linear.LinearBase)
         is_head = bool(processors) and isinstance(module, head_class)
         if not (is_linear or isinstance(module, VocabParallelEmbedding)):
-            if _holds_matrices(module):
+            if holds_matrices(module):
                 report.left[name] = f"it is a {type(module).__name__}"
             continue
         obstacle = _obstacle(module, device, request.force)
@@ -62,16 +64,16 @@ def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None
     forward = getattr(layer.forward, "__func__", None)
     if isinstance(layer, linear.LinearBase) and forward not in _PLAIN_FORWARDS:
         return f"{type(layer).__name__} has a forward of its own"
-    if (parameter := layer._parameters.get("weight")) is None:
+    if (parameter := own_parameters(layer).get("weight")) is None:
         return "it has no weight"
     if parameter.device.type != device.type or getattr(parameter, "_vllm_is_uva_offloaded", False):
         return "its weight is offloaded"
     weight = _weight(layer)
-    if weight.dtype not in (torch.bfloat16, torch.float16):
-        return f"its weight is {_in_words(weight.dtype)}"
+    if weight.dtype not in DTYPES:
+        return f"its weight is {dtype_name(weight.dtype)}"
     if obstacle := weight_obstacle(weight):
         return obstacle
-    if not force and _methods.needs_force(weight):
+    if not force and _methods.has_tuned_kernels(weight) and not supports(weight):
         return f"no tuned kernel serves it well, so it needs {VARIABLE}=force"
     return None
 
@@ -79,7 +81,7 @@ def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None
 def _head_obstacle(dtype: torch.dtype, processors: list[LogitsProcessor]) -> str | None:
     for processor in processors:
         if processor.head_dtype not in (None, dtype, torch.float32):
-            return f"head_dtype is {_in_words(processor.head_dtype)}"
+            return f"head_dtype is {dtype_name(processor.head_dtype)}"
         if not _has_plain_head(processor):
             return f"{type(processor).__name__} applies it with code of its own"
     return None
@@ -94,7 +96,3 @@ def _give_method(layer: nn.Module, constant_weights: bool) -> None:
     vars(method).update(vars(layer.quant_method))
     method.dtype, method.constant_weights = _weight(layer).dtype, constant_weights
     vars(layer)["quant_method"] = method
-
-
-def _in_words(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")

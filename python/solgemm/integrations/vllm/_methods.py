@@ -1,6 +1,8 @@
 """What a served layer does when vLLM calls it."""
 
+import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,15 +10,18 @@ from torch.compiler import is_compiling
 from vllm.model_executor.layers.linear import UnquantizedLinearMethod
 from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
 
-from solgemm._launch import product_operator
 from solgemm._native import operators
-from solgemm._ops import supports
-from solgemm._packed import PackedWeight, Shape
+from solgemm._ops.launch import product_operator, result_shape
+from solgemm._ops.operators import define
+from solgemm._torch import own_parameters
+from solgemm._weights.tensor import as_operands
+
+_LAYER = "_solgemm_layer"  # an attribute of a handle's storage
 
 
-def needs_force(weight: Tensor) -> bool:
+def has_tuned_kernels(weight: Tensor) -> bool:
     """The CPU has only one kernel, so there is nothing else that the user could have asked for."""
-    return not (weight.is_cpu or supports(weight))
+    return not weight.is_cpu
 
 
 class Served:
@@ -24,9 +29,10 @@ class Served:
 
     dtype: torch.dtype
     constant_weights: bool
-    # A packed weight's parts, because vLLM's compiler and its cache take only plain tensors.
-    buffer: Tensor | None = None
-    packed_shape: Shape = ()
+    # vLLM's compiled code checks no guards, and a packed weight may become dense. So that code gets
+    # a handle of the layer in place of its weight, which is looked up at each call.
+    handle: Tensor | None = None
+    shape: Sequence[int] = ()
 
     def apply(self, layer: nn.Module, x: Tensor, bias: Tensor | None = None) -> Tensor:
         if x.dtype is not self.dtype:  # under autocast
@@ -56,6 +62,13 @@ def is_served(layer: nn.Module) -> bool:
     return isinstance(getattr(layer, "quant_method", None), Served)
 
 
+def give_handle(layer: nn.Module) -> None:
+    method, weight = method_of(layer), layer.get_parameter("weight")
+    method.handle = torch.empty(16, dtype=torch.uint8, device=weight.device)
+    method.shape = tuple(weight.shape)
+    setattr(method.handle.untyped_storage(), _LAYER, weakref.ref(layer))
+
+
 def product(
     x: Tensor,
     layers: Sequence[nn.Module],
@@ -65,31 +78,59 @@ def product(
 ) -> Tensor:
     """By one served layer, or by a gate and an up layer."""
     method = method_of(layers[0])
+    options: dict[str, Any] = {"activation": activation, "out_dtype": out_dtype}
+    options["constant_weights"] = method.constant_weights
     # An eager call skips the dispatcher, whose Python would cost more than the kernel's launch.
-    operator = operators._product.default if is_compiling() else product_operator
-    results: list[Tensor] = operator(
-        x,
-        _memory(layers[0]),
-        _memory(layers[1]) if len(layers) > 1 else None,
-        bias,
-        activation=activation,
-        out_dtype=out_dtype,
-        constant_weights=method.constant_weights,
-        packed_shape=method.packed_shape,
-    )
-    return results[0]
+    if not is_compiling():
+        return _eager_product(x, layers, bias, options)
+    if method.handle is not None:
+        handles = [method_of(layer).handle for layer in layers]
+        result: Tensor = operators._layer_product(x, handles, bias, method.shape, **options)
+    else:
+        up_weight = layers[1].weight if len(layers) > 1 else None
+        result = operators._product.default(x, layers[0].weight, up_weight, bias, **options)[0]
+    return result
 
 
-def _memory(layer: nn.Module) -> Tensor:
-    buffer = method_of(layer).buffer
-    if buffer is not None and is_compiling():
-        return buffer
-    weight: Tensor = layer.weight  # type: ignore[assignment]
-    if buffer is None:
-        return weight
-    if type(weight) is not PackedWeight:
-        raise RuntimeError("solgemm: a packed weight was replaced; write into it, with copy_")
-    return weight._buffer
+def _eager_product(
+    x: Tensor, layers: Sequence[nn.Module], bias: Tensor | None, options: dict[str, Any]
+) -> Tensor:
+    own_up_weight = own_parameters(layers[1])["weight"] if len(layers) > 1 else None
+    own_weight = own_parameters(layers[0])["weight"]
+    weight, up_weight, shape = as_operands(own_weight, own_up_weight)
+    if not shape and (weight is not own_weight or up_weight is not own_up_weight):
+        options = options | {"constant_weights": False}  # a temporary has only just been written
+    return product_operator(x, weight, up_weight, bias, packed_shape=shape, **options)[0]
+
+
+def _layer_product(
+    x: Tensor,
+    handles: list[Tensor],
+    bias: Tensor | None,
+    shape: Sequence[int],
+    **options: Any,  # noqa: ANN401
+) -> Tensor:
+    layers = [getattr(handle.untyped_storage(), _LAYER)() for handle in handles]
+    return _eager_product(x, layers, bias, options)
+
+
+def _fake_layer_product(
+    x: Tensor,
+    handles: list[Tensor],
+    bias: Tensor | None,
+    shape: Sequence[int],
+    **options: Any,  # noqa: ANN401
+) -> Tensor:
+    halved = bool(options.get("activation")) and len(handles) == 1
+    return x.new_empty(result_shape(x.shape, shape, halved), dtype=options.get("out_dtype"))
+
+
+define(
+    "_layer_product(Tensor x, Tensor[] handles, Tensor? bias, int[] shape, *, "
+    "str? activation=None, ScalarType? out_dtype=None, bool constant_weights=False) -> Tensor",
+    _layer_product,
+    _fake_layer_product,
+)
 
 
 def float32_head(

@@ -9,7 +9,7 @@ from vllm.config import VllmConfig
 from vllm.model_executor.layers.quantization import register_quantization_config
 from vllm.model_executor.layers.quantization.base_config import QuantizationConfig
 
-from solgemm.integrations.vllm._hooks import MissingHookError
+from solgemm.integrations.vllm._release import MissingHookError
 from solgemm.integrations.vllm._request import QUANTIZATION
 
 
@@ -23,7 +23,18 @@ class PackedConfig(QuantizationConfig):
 
     @classmethod
     def get_min_capability(cls) -> int:
-        return 90
+        return 80
+
+    @classmethod
+    def override_quantization_method(
+        cls, checkpoint: dict[str, Any], requested: str | None, **_: object
+    ) -> None:
+        """Asked before vLLM's own methods, some of which would replace the user's choice."""
+        if requested == QUANTIZATION:
+            raise ValueError(
+                f"solgemm: --quantization {QUANTIZATION} packs only a bfloat16 checkpoint, and "
+                f"this one is quantised ({checkpoint.get('quant_method')}). Drop the flag"
+            )
 
     @staticmethod
     def get_config_filenames() -> list[str]:

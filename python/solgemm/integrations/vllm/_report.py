@@ -1,33 +1,26 @@
 """What became of a model's layers, and the log line that says so."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import solgemm
-from solgemm._report import size_in_words
+from solgemm._convert.report import Outcome, counted, names_by_reason
 
 
-@dataclass
-class Report:
+@dataclass(eq=False)
+class Report(Outcome):
     """Names of modules; some with a reason."""
 
     linear: list[str] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
-    left: dict[str, str] = field(default_factory=dict)
     fused: list[str] = field(default_factory=list)
     unfused: dict[str, str] = field(default_factory=dict)
-    packed: dict[str, int] = field(default_factory=dict)  # the bytes saved
-    dense: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         sentences = (
-            f"solgemm {solgemm.__version__} serves {_counted(len(self.linear), 'linear layer')} "
-            f"and {_counted(len(self.heads), 'head')}, with "
-            f"{_counted(len(self.fused), 'fused gate')}.",
-            f"It packed {_counted(len(self.packed), 'weight')}, which saves "
-            f"{size_in_words(sum(self.packed.values()))}."
-            if self.packed
-            else "",
+            f"solgemm {solgemm.__version__} serves {counted(len(self.linear), 'linear layer')} "
+            f"and {counted(len(self.heads), 'head')}, with "
+            f"{counted(len(self.fused), 'fused gate')}.",
+            f"{self.packing_in_words()}." if self.packed else "",
             _reasons("Not packed", self.dense),
             _reasons("Not fused", self.unfused),
             self.left_in_words(),
@@ -38,14 +31,8 @@ class Report:
         return _reasons("Left to vLLM", self.left)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _reasons(heading: str, reasons: dict[str, str]) -> str:
-    groups = defaultdict(list)
-    for name, reason in reasons.items():
-        groups[reason].append(name)
+    groups = names_by_reason(reasons)
     parts = (
         f"{first}{f' and {len(others)} more' if others else ''} ({reason})"
         for reason, (first, *others) in groups.items()

@@ -3,6 +3,8 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
+from solgemm_vllm import OFF
+
 if TYPE_CHECKING:
     from vllm.config import VllmConfig
 
@@ -10,13 +12,11 @@ VARIABLE = "SOLGEMM_VLLM"
 QUANTIZATION = "solgemm"
 _FORCE = "force"
 _ON = ("1", "true", "on", "yes", _FORCE)
-_OFF = ("0", "false", "off", "no")
 
 
 class Request(NamedTuple):
     pack: bool
     constant_weights: bool
-    expects_updates: bool  # of the weights, as in RL
     force: bool  # also take the weights that only the portable kernel serves
 
 
@@ -26,7 +26,7 @@ def _variable() -> str:
 
 def variable_is_on() -> bool:
     value = _variable()
-    if value and value not in _ON + _OFF:
+    if value not in _ON + OFF:
         raise ValueError(
             f"solgemm: {VARIABLE} is {os.environ[VARIABLE]!r}; expected 1 or 0, or {_FORCE}. "
             f"For packed weights, pass --quantization {QUANTIZATION}"
@@ -50,16 +50,9 @@ def of(config: "VllmConfig") -> Request | None:
             f"solgemm: additional_config is a {type(config.additional_config).__name__}; expected "
             "a dict, to which the plug-in adds its part of the compile cache's key"
         )
-    expects_updates = bool(
-        config.model_config.enable_sleep_mode
-        or config.weight_transfer_config
-        or config.parallel_config.worker_extension_cls
-        or config.load_config.load_format == "dummy"
-    )
     return Request(
         pack,
         constant_weights=not offloading,  # an offloader writes a layer's weights before each call
-        expects_updates=expects_updates,
         force=_variable() == _FORCE,
     )
 

@@ -1,15 +1,16 @@
 """Brings packed weights through vLLM's deep sleep, which discards their bytes.
 
-Dense garbage is harmless until new weights are loaded. A packed buffer holds offsets, which any
-read follows, and so does a write to a part of the weight.
+Dense garbage is harmless until new weights are loaded. A packed buffer may hold its spill's
+address, and another buffer's old bytes could pass for that.
 """
 
 import torch
 from torch import Tensor, nn
 from vllm.v1.worker.worker_base import WorkerBase
 
-from solgemm import _launch
-from solgemm._packed import PackedWeight
+from solgemm._torch import own_parameters
+from solgemm._weights import buffer
+from solgemm._weights.tensor import PackedWeight, is_packed
 
 _DISCARDING_LEVEL = 2
 _PAGE_BYTES = 4096
@@ -20,16 +21,16 @@ def guard(worker: WorkerBase, layers: list[nn.Module]) -> None:
     checksums: dict[nn.Module, Tensor] = {}
 
     def sleep(level: int = 1) -> None:
-        weights = {layer: _weight(layer) for layer in layers}
+        weights = {layer: _weight(layer) for layer in layers if is_packed(layer.weight)}
         if level >= _DISCARDING_LEVEL and not checksums:
             checksums.update({layer: _checksum(w._buffer) for layer, w in weights.items()})
         try:
             for layer, weight in weights.items():  # vLLM asks each parameter for its address
-                layer._parameters["weight"] = nn.Parameter(weight._buffer, requires_grad=False)
+                own_parameters(layer)["weight"] = nn.Parameter(weight._buffer, requires_grad=False)
             own_sleep(level)
         finally:
             for layer, weight in weights.items():
-                layer._parameters["weight"] = weight  # type: ignore[assignment]
+                own_parameters(layer)["weight"] = weight
 
     def wake_up(tags: list[str] | None = None) -> None:
         own_wake_up(tags)
@@ -37,9 +38,9 @@ def guard(worker: WorkerBase, layers: list[nn.Module]) -> None:
             layer, checksum = checksums.popitem()
             weight = _weight(layer)
             # The user may have told vLLM to preserve some weights.
-            if not torch.equal(checksum, _checksum(weight._buffer)):
+            if is_packed(weight) and not torch.equal(checksum, _checksum(weight._buffer)):
                 zeros = weight._buffer.new_zeros(weight.shape, dtype=weight.dtype)
-                _launch.repack(zeros, weight._buffer)
+                buffer.repack(zeros, weight._buffer)
 
     worker.sleep, worker.wake_up = sleep, wake_up
 
@@ -48,8 +49,8 @@ def _weight(layer: nn.Module) -> PackedWeight:
     return layer.weight  # type: ignore[return-value]
 
 
-def _checksum(buffer: Tensor) -> Tensor:
+def _checksum(packed: Tensor) -> Tensor:
     """A sum for each page, then the last bytes, on the host."""
-    end = len(buffer) - len(buffer) % _PAGE_BYTES
-    pages = buffer[:end].view(-1, _PAGE_BYTES).view(torch.int64)
-    return torch.cat((pages.sum(1), buffer[end:].long())).cpu()
+    end = len(packed) - len(packed) % _PAGE_BYTES
+    pages = packed[:end].view(-1, _PAGE_BYTES).view(torch.int64)
+    return torch.cat((pages.sum(1), packed[end:].long())).cpu()

@@ -1,77 +1,108 @@
 """The steps by which a worker's model, once loaded, moves onto the library."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import torch
 from torch import nn
-from vllm.logger import init_logger
+from torch.nn.modules.module import register_module_parameter_registration_hook
 from vllm.v1.worker.worker_base import WorkerBase
 
 from solgemm.integrations.vllm import (
     _compile_cache,
     _gates,
-    _hooks,
     _layers,
+    _methods,
     _overlap,
-    _packing,
     _quantization,
     _sleep,
+    _updates,
 )
+from solgemm.integrations.vllm._packing import WorkerPacker
+from solgemm.integrations.vllm._release import logger, required
 from solgemm.integrations.vllm._report import Report
 from solgemm.integrations.vllm._request import Request
 
-_logger = init_logger("vllm.solgemm")  # only vLLM's own loggers are shown
+_POOL = "weights_allocation_context"
 
 
 def take_over_after_loading(worker: WorkerBase, request: Request) -> None:
-    """The runner's load_model ends with LoRA, drafts and ties in place, and in sleep's pool."""
+    """The runner's load_model ends with LoRA, drafts and ties in place."""
     runner = worker.model_runner
     load_model, get_model, get_draft = runner.load_model, runner.get_model, runner.get_draft_model
+    growth: int | None = None
 
-    def load_and_take_over(*args: object, **kwargs: object) -> None:
+    def take_over() -> None:
+        nonlocal growth
+        models = [model for model in (get_model(), get_draft()) if isinstance(model, nn.Module)]
+        before = _reserved_memory(worker)
+        _take_over(worker, models, request)
+        growth = _reserved_memory(worker) - before
+
+    @contextmanager
+    def ending_in_take_over(pool: AbstractContextManager[Any]) -> Iterator[None]:
+        with pool:
+            yield
+            take_over()
+
+    def load_and_take_over(*args: object, **kwargs: Any) -> None:  # noqa: ANN401
         del runner.load_model
         if request.constant_weights:  # now, since a model copies the options as it is built
             _overlap.overlap_compiled_kernels(worker.vllm_config)
+        # Packed weights belong in sleep mode's pool. vLLM 0.26 is in it throughout this call, and
+        # on a GPU 0.36 enters and leaves it inside.
+        if pool := kwargs.get(_POOL):
+            kwargs[_POOL] = ending_in_take_over(pool)
         with _quantization.hidden(worker.vllm_config):
             load_model(*args, **kwargs)
-        modules = dict(get_model().named_modules())
-        if isinstance(draft := get_draft(), nn.Module):
-            modules |= draft.named_modules(set(modules.values()), prefix="draft")
-        _take_over(worker, modules, request)
+        if growth is None:
+            take_over()
+        if request.pack and growth:  # vLLM measured the model while it was dense
+            with required():
+                runner.model_memory_usage += growth
 
     runner.load_model = load_and_take_over
 
 
-def _take_over(worker: WorkerBase, modules: dict[str, nn.Module], request: Request) -> None:
+def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) -> None:
+    modules = dict(models[0].named_modules())
+    for draft in models[1:]:
+        modules |= draft.named_modules(set(modules.values()), prefix="draft")
     report = Report()
     _layers.serve(modules, torch.device(worker.device), request, report)
     if not (report.linear or report.heads):
         raise ValueError(f"solgemm: it can serve no layer of this model. {report.left_in_words()}")
     fused_together = _gates.fuse(modules, report)
-    if request.pack:
-        with _freed_memory_for_kv_cache(worker):
-            _packing.pack(modules, fused_together, request, report)
+    packer = WorkerPacker(modules, report, request.force) if request.pack else None
+    if packer:
+        packer.pack_served_layers(fused_together)
         if not report.packed:
             raise ValueError(f"solgemm: it can pack no layer of this model. {report}")
         _sleep.guard(worker, [modules[name] for name in report.packed])
+    with required():
+        updates = _updates.Updates(worker, models)
+
+    def refusal() -> str | None:
+        if packer:
+            packer.follow_replacements()
+        return updates.refusal()
+
+    setattr(worker, _updates.REFUSAL, refusal)
     _compile_cache.set_apart(worker.vllm_config, modules.values(), repr((request, report)))
-    _logger.info("%s", report)
+    logger.info("%s", report)
 
 
-@contextmanager
-def _freed_memory_for_kv_cache(worker: WorkerBase) -> Iterator[None]:
-    """Corrects the size of the model, which vLLM measured while it was dense."""
+def _reserved_memory(worker: WorkerBase) -> int:
     if torch.device(worker.device).type != "cuda":
-        yield  # the CPU's cache has a size of its own
-        return
-    with _hooks.required():
-        dense_size = worker.model_runner.model_memory_usage
+        return 0  # the CPU's KV cache has a size of its own
     # Reserved, not allocated: sleep mode's pool keeps freed blocks on PyTorch's books after vLLM
     # has unmapped them, and vLLM finds that saving by itself, as negative memory outside PyTorch.
     torch.cuda.empty_cache()
-    before = torch.cuda.memory_reserved(worker.device)
-    yield
-    torch.cuda.empty_cache()
-    change = torch.cuda.memory_reserved(worker.device) - before
-    worker.model_runner.model_memory_usage = dense_size + change
+    return torch.cuda.memory_reserved(worker.device)
+
+
+@register_module_parameter_registration_hook
+def _note_replacement(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
+    if _methods.is_served(module):
+        _updates.changes.count += 1

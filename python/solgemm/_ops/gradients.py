@@ -12,43 +12,44 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, _unpack_dual
-from torch._C._functorch import is_legacy_batchedtensor
-from torch._functorch.utils import enable_single_level_autograd_function
+from torch import Tensor
 from torch.autograd import Function, forward_ad
 
-from solgemm._activations import ACTIVATIONS, fused_backward
-from solgemm._launch import product_operator
+from solgemm import _torch
 from solgemm._native import operators
-from solgemm._packed import PackedWeight
+from solgemm._ops.activations import ACTIVATIONS, fused_backward
+from solgemm._ops.launch import product_operator
+from solgemm._weights.tensor import PackedWeight
 
 _PYTHON = torch.DispatchKey.Python
 
 
 def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -> list[Tensor]:
     results = 3 if options.get("preactivations") else 1
-    grad_mode, forward_mode = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    grad_mode, forward_mode = torch.is_grad_enabled(), _torch.is_forward_grad_enabled()
     if grad_mode and any(tensor is not None and tensor.requires_grad for tensor in tensors):
         options = _for_training(options)
     elif _has_no_derivative(keys, tensors):
         return product_operator(*tensors, **options)  # as compiled inference does at every call
 
     def run() -> list[Tensor]:
-        below = keys & torch._C._after_autograd_keyset
+        below = keys & _torch.KEYS_AFTER_AUTOGRAD
         # An autograd function turns both modes off, but outer levels of torch.func need them.
         with (
             torch.set_grad_enabled(grad_mode),
-            forward_ad._set_fwd_grad_enabled(forward_mode),
-            torch._C._AutoDispatchBelowAutograd(),
+            _torch.set_forward_grad_enabled(forward_mode),
+            _torch.below_autograd(),
         ):
             outputs: list[Tensor] = operators._product.default.redispatch(
                 below, *tensors, **options
             )
         return outputs
 
-    # Not Function.apply, which would go through torch.func's levels: the dispatcher is doing that.
-    with enable_single_level_autograd_function():
-        outputs = super(Function, Product).apply(*tensors, options, run)  # type: ignore[no-untyped-call]
+    if _torch.has_transforms():
+        with _torch.single_level_functions():
+            outputs = _ProductAtOneLevel.apply(*tensors, options, run)
+    else:
+        outputs = Product.apply(*tensors, options, run)  # type: ignore[no-untyped-call]
     return list(outputs[:results])
 
 
@@ -66,11 +67,12 @@ def _for_training(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _has_no_derivative(keys: torch.DispatchKeySet, tensors: tuple[Tensor, ...]) -> bool:
-    if keys.has(_PYTHON) or torch._C._are_functorch_transforms_active():
+    if keys.has(_PYTHON) or _torch.has_transforms():
         return False
-    # Not by forward_ad's level, which a compiled function does not keep.
     return not any(
-        tensor is not None and not tensor.is_inference() and _unpack_dual(tensor, 0)[1] is not None
+        tensor is not None
+        and not tensor.is_inference()
+        and _torch.unpack_dual(tensor, 0)[1] is not None
         for tensor in tensors
     )
 
@@ -103,13 +105,21 @@ class Product(Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> tuple[Tensor, ...]:
         # As in forward, for the outer levels. This level's own tangents must stay out of it.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with _torch.set_forward_grad_enabled(True):
             x, weight, up_weight = (
                 None if tensor is None else forward_ad.unpack_dual(tensor, level=0).primal
                 for tensor in ctx.saved_tensors
             )
             jvp = _gated_jvp if ctx.options.get("activation") else _linear_jvp
             return jvp(ctx, x, weight, up_weight, *tangents[:4])
+
+
+class _ProductAtOneLevel(_torch.SingleLevelFunction):  # type: ignore[misc]
+    """For torch.func, whose levels the dispatcher goes through. Compiled autograd refuses it."""
+
+    forward = staticmethod(Product.forward)
+    backward = staticmethod(Product.backward)
+    jvp = staticmethod(Product.jvp)
 
 
 def _rows(tensor: Tensor) -> Tensor:
@@ -123,9 +133,9 @@ def _dense(ctx: Any, weight: Tensor, grad: Tensor | None = None) -> Tensor:
     if shape := ctx.options.get("packed_shape"):
         dense: Tensor = operators._unpack(weight, shape, after)
         return dense
-    differentiated = torch.is_grad_enabled() or forward_ad._current_level >= 0
+    differentiated = torch.is_grad_enabled() or _torch.in_forward_ad()
     if isinstance(weight, PackedWeight) and not differentiated:
-        return weight._view_of(weight._unpacked_matrix(after))
+        return weight._values(after)
     return weight
 
 
@@ -202,10 +212,10 @@ def _is_plain(*tensors: Tensor) -> bool:
     return not (
         torch.compiler.is_compiling()
         or torch.is_grad_enabled()
-        or forward_ad._current_level >= 0
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or any(type(t) is not Tensor or is_legacy_batchedtensor(t) for t in tensors)
+        or _torch.in_forward_ad()
+        or _torch.has_transforms()
+        or _torch.has_dispatch_mode()
+        or any(type(t) is not Tensor or _torch.is_legacy_batched(t) for t in tensors)
     )
 
 

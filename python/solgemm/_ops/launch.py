@@ -1,20 +1,18 @@
 """Runs the library on plain tensors. Whatever a call needs is allocated here, by PyTorch."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from numbers import Integral
-from typing import NoReturn
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import (  # type: ignore[attr-defined]
-    _empty_strided_cpu,
-    _empty_strided_cuda,
-)
 from torch.cuda import is_current_stream_capturing
 
-from solgemm._activations import ACTIVATIONS
 from solgemm._native import operators
+from solgemm._ops.activations import ACTIVATIONS
+from solgemm._torch import current_gpu, empty_strided_cpu, empty_strided_cuda, unwrapped
+from solgemm._weights.buffer import note_capture
+from solgemm._weights.memory import Shape
 
 # The options of a product are one number, as in the binding.
 CONSTANT_WEIGHTS = 1
@@ -28,12 +26,8 @@ _NEEDS_PLAINER_LAYOUT = 1
 _MAY_BE_CAPTURED = 2
 
 _ALIGNED_ELEMENTS = 8
-_IN_GRAPH = "_solgemm_in_graph"  # marks a storage, as an attribute
-# An eager call's cost is the host's, so these skip the operator object and its __torch_function__.
-_gemm = partial(torch._C._dispatch_call_boxed, operators._gemm.default._handle)
-_gemm_keeping = partial(torch._C._dispatch_call_boxed, operators._gemm_keeping.default._handle)
-
-Shape = tuple[int, ...]
+_gemm = unwrapped(operators._gemm.default)
+_gemm_keeping = unwrapped(operators._gemm_keeping.default)
 
 
 def product(
@@ -54,10 +48,10 @@ def product(
         shape, strides = _result_layout(x.shape, packed_shape or weight.shape, halved)
         dtype = torch.float32 if options & FLOAT32 else x.dtype
         # Compiled graphs allocate so, faster than new_empty, but only on the current device.
-        if x.is_cuda and x.get_device() == torch._C._cuda_getDevice():
-            out = _empty_strided_cuda(shape, strides, dtype)
+        if x.is_cuda and x.get_device() == current_gpu():
+            out = empty_strided_cuda(shape, strides, dtype)
         elif x.is_cpu:
-            out = _empty_strided_cpu(shape, strides, dtype)
+            out = empty_strided_cpu(shape, strides, dtype)
         else:
             out = x.new_empty(shape, dtype=dtype)
     gemm = _gemm_keeping if preactivations else _gemm
@@ -76,7 +70,9 @@ def product(
         if target is not out:
             out.copy_(target)
     if left_to_do == _MAY_BE_CAPTURED and is_current_stream_capturing():
-        _note_capture(weight, third if options >= _GATED else None)
+        note_capture(weight)
+        if options >= _GATED and third is not None:
+            note_capture(third)
     return out
 
 
@@ -141,80 +137,5 @@ def sm_limit_option(sm_limit: int) -> int:
 
 def _aligned_copy(x: Tensor) -> Tensor:
     *leading, columns = x.shape
-    return x.new_empty((*leading, _round_up(columns, _ALIGNED_ELEMENTS)))[..., :columns].copy_(x)
-
-
-def pack(weight: Tensor) -> Tensor:
-    """Returns a new buffer."""
-    weight = _for_packing(weight)
-    buffer = _new_buffer(weight, operators._packed_size(weight))
-    operators._pack_into(weight, buffer)
-    return buffer
-
-
-def repack(weight: Tensor, buffer: Tensor) -> None:
-    """Writes the weight into the buffer, which grows if it must and may, or changes nothing."""
-    weight = _for_packing(weight)
-    needed = operators._packed_size(weight)
-    if needed <= buffer.nbytes:
-        operators._pack_into(weight, buffer)
-        return
-    if hasattr(buffer.untyped_storage(), _IN_GRAPH):
-        _refuse_update(needed, buffer, "a CUDA graph")
-    with torch.inference_mode(buffer.is_inference()):
-        larger = _new_buffer(weight, needed)
-        operators._pack_into(weight, larger)
-        buffer.set_(larger)  # type: ignore[call-overload]
-
-
-def packed_like(weight: Tensor, buffer: Tensor) -> Tensor:
-    """Returns a new buffer of the given one's size."""
-    weight = _for_packing(weight)
-    if (needed := operators._packed_size(weight)) > buffer.nbytes:
-        _refuse_update(needed, buffer, "a compiled graph")
-    result = torch.empty_like(buffer)
-    operators._pack_into(weight, result)
-    return result
-
-
-def _refuse_update(needed: int, buffer: Tensor, holder: str) -> NoReturn:
-    raise RuntimeError(
-        f"solgemm: the new values pack into {needed} bytes, but {holder} holds this packed "
-        f"weight's buffer of {buffer.nbytes}. It keeps its old values: pack the new ones with "
-        "solgemm.pack, and make the graph again"
-    )
-
-
-def unpack(buffer: Tensor, shape: Sequence[int]) -> Tensor:
-    if buffer.is_cuda and is_current_stream_capturing():
-        _note_capture(buffer)
-    weight = buffer.new_empty(shape, dtype=torch.bfloat16)
-    operators._unpack_into(buffer, weight)
-    return weight
-
-
-def _for_packing(weight: Tensor) -> Tensor:
-    if weight.is_cuda and is_current_stream_capturing():
-        raise RuntimeError("solgemm: packing waits for the GPU, so a CUDA graph cannot capture it")
-    return weight if weight.dim() == 2 and _has_contiguous_rows(weight) else weight.contiguous()
-
-
-def _has_contiguous_rows(matrix: Tensor) -> bool:
-    return matrix.stride(1) == 1 and matrix.stride(0) >= matrix.shape[1]
-
-
-def _new_buffer(weight: Tensor, needed: int) -> Tensor:
-    # An update may bring 0.05% more exceptions, of 4 bytes each. Sizes go in steps of 1/16 bit a
-    # weight, so that layers of one shape have buffers of one size, and share their compiled code.
-    spare, step = weight.numel() // 512, max(weight.numel() // 128, 1)
-    return weight.new_empty(_round_up(needed + spare, step), dtype=torch.uint8)
-
-
-def _note_capture(*buffers: Tensor | None) -> None:
-    for buffer in buffers:
-        if buffer is not None:
-            setattr(buffer.untyped_storage(), _IN_GRAPH, True)
-
-
-def _round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
+    padded = columns + -columns % _ALIGNED_ELEMENTS
+    return x.new_empty((*leading, padded))[..., :columns].copy_(x)

@@ -1,8 +1,9 @@
 """Proves from a module's code which formula it computes.
 
-A trace shows one path through the code. Here every function must be straight-line bytecode, and is
-run with symbols in place of all that it can reach: its arguments, its globals and its closure. What
-it looks up on the way, such as `self.act_fn`, becomes a fact that each later call must check.
+A trace shows one path through the code. Here a function may branch only on whether something is
+None, and is run with symbols in place of all that it can reach: its arguments, its globals and its
+closure. What it looks up on the way, such as `self.act_fn`, becomes a fact that each later call
+must check.
 """
 
 import dis
@@ -21,7 +22,13 @@ _STRAIGHT_INSTRUCTIONS = (
     *("UNPACK_SEQUENCE", "BUILD_TUPLE", "BUILD_LIST", "BUILD_SLICE"),
     *("RETURN_VALUE", "RETURN_CONST", "RESUME", "PRECALL", "KW_NAMES", "PUSH_NULL", "POP_TOP"),
     *("COPY", "SWAP", "ROT_", "DUP_TOP", "NOP", "EXTENDED_ARG"),
+    *("JUMP_FORWARD", "NOT_TAKEN"),
 )
+_NONE_TESTS = (
+    *("POP_JUMP_IF_NONE", "POP_JUMP_IF_NOT_NONE"),
+    *("POP_JUMP_FORWARD_IF_NONE", "POP_JUMP_FORWARD_IF_NOT_NONE"),
+)
+_NOT_NONE = "anything but None"  # as a fact's value
 
 Path = tuple[str, ...]
 
@@ -87,7 +94,7 @@ def follow(owner: Any, path: Path) -> Any:  # noqa: ANN401
 def hold(facts: tuple[Fact, ...], module: nn.Module) -> bool:
     for root, path, value in facts:
         found = follow(module if root is None else root, path)
-        if found is not value and found != value:
+        if found is None if value is _NOT_NONE else found is not value and found != value:
             return False
     return True
 
@@ -98,6 +105,17 @@ def _terms(term: Term) -> Iterator[Term]:
     for operand in term.operands:
         if isinstance(operand, Term):
             yield from _terms(operand)
+
+
+def _other_than_straight(function: FunctionType) -> set[str]:
+    instructions = list(dis.get_instructions(function))
+    names = [instruction.opname for instruction in instructions]
+    for index, first in enumerate(instructions):
+        # Python 3.10 takes three instructions to test for None.
+        is_none = first.opname == "LOAD_CONST" and first.argval is None
+        if is_none and names[index + 1 : index + 3] == ["IS_OP", "POP_JUMP_IF_FALSE"]:
+            names[index + 1 : index + 3] = ["NOP", _NONE_TESTS[0]]
+    return {name for name in names if not name.startswith(_STRAIGHT_INSTRUCTIONS)}
 
 
 class _Globals:
@@ -116,6 +134,7 @@ class Reader:
         self.facts: list[Fact] = []
         self.inlined: list[Path] = []
         self.term_count = 0
+        self.tests_for_none = False
 
     def attribute(self, owner: Fact, name: str) -> Fact:
         if isinstance(getattr(type(owner.value), name, None), property):
@@ -140,6 +159,8 @@ class Reader:
             return self._silu(*args, **kwargs)
         if value is F.gelu:
             return self._gelu(*args, **kwargs)
+        if value is F.sigmoid or value is torch.sigmoid:
+            return self._sigmoid(*args, **kwargs)
         if value is torch.mul:
             return self.product(*args, **kwargs)
         if value is torch.chunk:
@@ -160,10 +181,13 @@ class Reader:
     def _silu(self, input: object, inplace: object = False) -> Term:
         return self._term("silu", input)
 
+    def _sigmoid(self, input: object) -> Term:
+        return self._term("sigmoid", input)
+
     def _gelu(self, input: object, *, approximate: object = "none") -> Term:
         if isinstance(approximate, Fact):
             approximate = self._rely_on(approximate)
-        return self._term(f"gelu {approximate}", input)
+        return self._term({"none": "gelu", "tanh": "gelu_tanh"}[str(approximate)], input)
 
     def _term(self, operation: str, *operands: object) -> Term:
         self.term_count += 1
@@ -188,8 +212,10 @@ class Reader:
 
     def _run(self, function: FunctionType, args: tuple[object, ...], kwargs: dict[str, Any]) -> Any:  # noqa: ANN401
         code = function.__code__
-        if not all(i.opname.startswith(_STRAIGHT_INSTRUCTIONS) for i in dis.get_instructions(code)):
+        others = _other_than_straight(function)
+        if not others <= set(_NONE_TESTS):
             raise UnprovenError(f"{function.__qualname__} has a branch or a side effect")
+        self.tests_for_none |= bool(others)
         scope = _Globals(function)
         names = {
             name: self.symbol(Fact(scope, (name,), function.__globals__[name]))
@@ -208,6 +234,10 @@ class Reader:
     def symbol(self, meaning: object) -> object:
         if type(meaning) is tuple:
             return tuple(map(self.symbol, meaning))
+        if isinstance(meaning, Fact) and self.tests_for_none:
+            self._rely_on(meaning._replace(value=None if meaning.value is None else _NOT_NONE))
+            if meaning.value is None:
+                return None
         return _Symbol(self, meaning) if isinstance(meaning, Term | Fact) else meaning
 
 

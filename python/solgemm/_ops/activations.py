@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.cuda import jiterator
+
+from solgemm import _torch
 
 
 class Activation(NamedTuple):
@@ -54,7 +55,7 @@ def fused_backward(
     if formulas is None or device.type != "cuda":
         return None
     element = "BFloat16" if dtype is torch.bfloat16 else "Half"
-    kernel = jiterator._create_multi_output_jit_fn(
+    kernel = _torch.compile_elementwise(
         f"""template <typename T>
         void gated_{name}_backward_{element}(T grad, T gate, T up, T& of_gate, T& of_up) {{
           T value;
@@ -63,7 +64,7 @@ def fused_backward(
           T rounded = at::{element}(value);
           of_up = grad * rounded;
         }}""",
-        num_outputs=2,
+        outputs=2,
     )
     sample = torch.zeros(8, dtype=dtype, device=device)
     try:

@@ -14,13 +14,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._ops import OpOverload
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_slot
 from torch.utils.flop_counter import register_flop_formula
 
-from solgemm import _gradients, _launch
-from solgemm._activations import gelu_name
+from solgemm import _torch
 from solgemm._native import operators
+from solgemm._ops import gradients, launch
+from solgemm._ops.activations import gelu_name
+from solgemm._weights import buffer
+from solgemm._weights.tensor import PackedWeight, as_operands, dense_values
 
 _LINEAR = "Tensor x, Tensor weight, Tensor? bias=None"
 _GATED = "Tensor x, Tensor weight, Tensor? up_weight=None"
@@ -29,33 +31,30 @@ _AUTOCAST_KEYS = {"cpu": torch.DispatchKey.AutocastCPU, "cuda": torch.DispatchKe
 _library = torch.library.Library("solgemm", "FRAGMENT")
 
 
-def _define(schema: str, kernel: Callable[..., object], fake: Callable[..., object]) -> None:
-    name = _library.define(schema)
+def define(
+    schema: str, kernel: Callable[..., object], fake: Callable[..., object], *tags: torch.Tag
+) -> None:
+    name = _library.define(schema, tags=tags)
     _library.impl(name, kernel, "CPU")
     _library.impl(name, kernel, "CUDA")
     torch.library.register_fake(f"solgemm::{name}", fake, lib=_library)
 
 
-def _define_composite(schema: str, function: Callable[..., Tensor]) -> str:
-    name: str = _library.define(schema)
+def _define_public(schema: str, function: Callable[..., Tensor]) -> None:
+    name = _library.define(schema)
     _library.impl(name, function, "CompositeImplicitAutograd")
     _library.impl(name, function, "FuncTorchBatchedDecomposition")
-    return name
-
-
-def _define_public(schema: str, function: Callable[..., Tensor]) -> None:
-    name = _define_composite(schema, function)
     operator = getattr(operators, name).default
     for device_type, key in _AUTOCAST_KEYS.items():
         _library.impl(name, partial(_autocast, operator, device_type), key.name)
 
 
-def _autocast(operator: OpOverload, device_type: str, *tensors: Any, **options: Any) -> Any:
+def _autocast(operator: Any, device_type: str, *tensors: Any, **options: Any) -> Any:
     dtype = torch.get_autocast_dtype(device_type)
     cast = [_cast(tensor, dtype) for tensor in tensors]
     if any(new is not old for new, old in zip(cast[1:], tensors[1:], strict=True)):
         options.pop("constant_weights", None)  # the cast writes them just before they are read
-    with torch._C._ExcludeDispatchKeyGuard(torch.DispatchKeySet(_AUTOCAST_KEYS[device_type])):
+    with _torch.without_keys(torch.DispatchKeySet(_AUTOCAST_KEYS[device_type])):
         return operator(*cast, **options)
 
 
@@ -82,8 +81,8 @@ def _fake_product(
 ) -> list[Tensor]:
     _check_devices(weight, x=x, up_weight=up_weight, bias=bias)
     halved = bool(options.get("activation")) and up_weight is None
-    shape = _launch.result_shape(x.shape, options.get("packed_shape") or weight.shape, halved)
-    as_float32 = _launch.output_option(options.get("out_dtype"), x)
+    shape = launch.result_shape(x.shape, options.get("packed_shape") or weight.shape, halved)
+    as_float32 = launch.output_option(options.get("out_dtype"), x)
     result = x.new_empty(shape, dtype=torch.float32 if as_float32 else None)
     return [result, *(x.new_empty(shape) for _ in range(2 if options.get("preactivations") else 0))]
 
@@ -110,13 +109,21 @@ def _batched_product(
 
 
 def _traced_product(
-    mode: ProxyTorchDispatchMode, operator: OpOverload, types: Any, tensors: Any, options: Any
+    mode: ProxyTorchDispatchMode, operator: Any, types: Any, tensors: Any, options: Any
 ) -> Any:
     """Keeps constant_weights only for weights that the graph is given, as it orders the rest."""
     weights = [get_proxy_slot(w, mode.tracer, None) for w in tensors[1:3] if w is not None]
     if not all(weight is None or _is_given(weight.proxy.node) for weight in weights):
         options = options | {"constant_weights": False}
     return mode.__torch_dispatch__(operator, types, tensors, options)
+
+
+def _packed_product(kind: type, operator: Any, types: Any, tensors: Any, options: Any) -> Any:
+    x, weight, up_weight, bias = tensors
+    weight, up_weight, shape = as_operands(weight, up_weight)
+    # A temporary has only just been written.
+    form = {"packed_shape": shape} if shape else {"constant_weights": False}
+    return operator(dense_values(x), weight, up_weight, dense_values(bias), **options | form)
 
 
 def _is_given(node: Any) -> bool:
@@ -136,7 +143,7 @@ def _flops(
 def _linear_out(
     x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, **options: Any
 ) -> None:
-    _launch.product_operator(x, weight, None, bias, out=out, **options)
+    launch.product_operator(x, weight, None, bias, out=out, **options)
 
 
 def _fake_linear_out(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, **_: Any) -> None:
@@ -166,21 +173,24 @@ def _geglu(
     return operators._product(x, weight, up_weight, None, activation=activation, **options)[0]
 
 
-_define(
+define(
     "_product(Tensor x, Tensor weight, Tensor? up_weight, Tensor? bias, *, str? activation=None, "
     "ScalarType? out_dtype=None, bool constant_weights=False, int[] packed_shape=[], "
     "bool preactivations=False, int? sm_limit=None) -> Tensor[]",
-    _launch.product_operator,
+    launch.product_operator,
     _fake_product,
 )
-_library.impl("_product", _gradients.autograd_kernel, "Autograd", with_keyset=True)
+_library.impl("_product", gradients.autograd_kernel, "Autograd", with_keyset=True)
 torch.library.register_vmap("solgemm::_product", _batched_product, lib=_library)
 torch.library.register_torch_dispatch(
     "solgemm::_product", ProxyTorchDispatchMode, _traced_product, lib=_library
 )
+torch.library.register_torch_dispatch(
+    "solgemm::_product", PackedWeight, _packed_product, lib=_library
+)
 register_flop_formula(operators._product)(_flops)
 
-_define(
+define(
     "_linear_out(Tensor x, Tensor weight, Tensor? bias, Tensor(a!) out, *, "
     "ScalarType? out_dtype=None, int? sm_limit=None) -> ()",
     _linear_out,
@@ -189,15 +199,21 @@ _define(
 register_flop_formula(operators._linear_out)(_linear_out_flops)
 
 # `after` is not read. It stops a compiler from moving the call earlier, and keeping its result.
-_define(
+define(
     "_unpack(Tensor buffer, int[] shape, Tensor? after) -> Tensor",
-    lambda buffer, shape, after: _launch.unpack(buffer, shape),
-    lambda buffer, shape, after: buffer.new_empty(shape, dtype=torch.bfloat16),
+    lambda packed, shape, after: buffer.unpack(packed, shape),
+    lambda packed, shape, after: packed.new_empty(shape, dtype=torch.bfloat16),
 )
-_define(
-    "_packed_like(Tensor weight, Tensor buffer) -> Tensor",
-    _launch.packed_like,
-    lambda weight, buffer: torch.empty_like(buffer),
+define(
+    "_begin_writes(Tensor buffer) -> Tensor",
+    buffer.begin_compiled_writes,
+    lambda packed: packed.new_empty(1),
+)
+define(
+    "_packed_like(Tensor weight, Tensor token, SymInt size) -> Tensor",
+    buffer.packed_like,
+    lambda weight, token, size: token.new_empty(size),
+    torch.Tag.cudagraph_unsafe,  # packing waits for the GPU
 )
 
 for _name in ("_gemm", "_gemm_keeping"):
@@ -208,11 +224,3 @@ _OPTIONS = "bool constant_weights=False, int? sm_limit=None"
 _define_public(f"linear({_LINEAR}, *, ScalarType? out_dtype=None, {_OPTIONS}) -> Tensor", _linear)
 _define_public(f"swiglu({_GATED}, *, {_OPTIONS}) -> Tensor", _swiglu)
 _define_public(f"geglu({_GATED}, *, str approximate='none', {_OPTIONS}) -> Tensor", _geglu)
-
-# Names of release 0.1.0, which spelt options in them.
-for _name, _arguments in (("linear", _LINEAR), ("swiglu", _GATED)):
-    for _suffix in ("inference", "constant"):
-        _define_composite(
-            f"_{_name}_{_suffix}({_arguments}) -> Tensor",
-            partial(getattr(operators, _name).default, constant_weights=_suffix == "constant"),
-        )

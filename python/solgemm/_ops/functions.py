@@ -5,24 +5,20 @@ transform, cast, batch, trace or count it.
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, is_grad_enabled
-from torch._C import (
-    _are_functorch_transforms_active,
-    _is_any_autocast_enabled,
-    _is_torch_function_mode_enabled,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-)
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.nn import Parameter
 
-from solgemm import _library  # noqa: F401  (defines the operators)
-from solgemm._activations import gelu_name
-from solgemm._gradients import recorded_product
-from solgemm._launch import CONSTANT_WEIGHTS, GATES, output_option, product, sm_limit_option
+from solgemm import _torch
 from solgemm._native import operators
-from solgemm._packed import PackedWeight, as_operands, unpack
+from solgemm._ops import operators as _definitions  # noqa: F401
+from solgemm._ops.activations import gelu_name
+from solgemm._ops.gradients import recorded_product
+from solgemm._ops.launch import CONSTANT_WEIGHTS, GATES, output_option, product, sm_limit_option
+from solgemm._torch import has_autocast, is_intercepted
+from solgemm._weights.tensor import FUNCTIONS, PackedWeight, as_operands, dense_values
 
 _PLAIN = (Tensor, Parameter)
 _PLAIN_OR_PACKED = (*_PLAIN, PackedWeight)
@@ -56,7 +52,7 @@ def linear(
     """
     if out is not None:
         return _linear_into(x, weight, bias, out, out_dtype, sm_limit)
-    return _multiply(x, weight, bias, None, out_dtype, constant_weights, sm_limit)
+    return multiply(x, weight, bias, None, out_dtype, constant_weights, sm_limit)
 
 
 def swiglu(
@@ -77,7 +73,7 @@ def swiglu(
         constant_weights: As for `linear`.
         sm_limit: As for `linear`.
     """
-    return _multiply(x, weight, up_weight, "silu", None, constant_weights, sm_limit)
+    return multiply(x, weight, up_weight, "silu", None, constant_weights, sm_limit)
 
 
 def geglu(
@@ -90,7 +86,7 @@ def geglu(
     sm_limit: int | None = None,
 ) -> Tensor:
     """As `swiglu`, with `torch.nn.functional.gelu`; `approximate` is "none" or "tanh"."""
-    return _multiply(x, weight, up_weight, gelu_name(approximate), None, constant_weights, sm_limit)
+    return multiply(x, weight, up_weight, gelu_name(approximate), None, constant_weights, sm_limit)
 
 
 def supports(weight: Tensor) -> bool:
@@ -98,12 +94,14 @@ def supports(weight: Tensor) -> bool:
     if not isinstance(weight, Tensor):
         raise TypeError(f"solgemm: weight is a {type(weight).__name__}; expected a tensor")
     shape: tuple[int, ...] = ()
-    if type(weight) is PackedWeight and weight._is_matrix:
+    if type(weight) is PackedWeight and weight._memory.is_packed and weight._is_matrix:
         shape, weight = weight._matrix_shape, weight._buffer
+    elif type(weight) is PackedWeight and not weight._memory.is_packed:
+        weight = weight._values()
     if type(weight).__torch_dispatch__ is not Tensor.__torch_dispatch__ or not weight.is_cuda:
         return False  # fake, sharded, quantised and so on
     try:
-        with torch._C._DisableTorchDispatch():
+        with _torch.without_dispatch():
             kernel = operators._kernel_name(weight, *shape)
     except RuntimeError:
         return False
@@ -115,7 +113,7 @@ def _loses(kernel: str, k: int) -> bool:
     return kernel == "hopper" and (k <= 16 or (k % 16 != 0 and k < 2048))
 
 
-def _multiply(
+def multiply(
     x: Tensor,
     weight: Tensor,
     third: Tensor | None,
@@ -132,12 +130,8 @@ def _multiply(
         or type(weight) not in _PLAIN_OR_PACKED
         or (third is not None and type(third) not in _PLAIN_OR_PACKED)
         or (out is not None and type(out) not in _PLAIN)
-        or forward_ad._current_level >= 0
-        or _len_torch_dispatch_stack()
-        or _is_torch_function_mode_enabled()
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-        or (_is_any_autocast_enabled() and not _have_autocast_dtype(x, weight, third))
+        or is_intercepted()
+        or (has_autocast() and not _have_autocast_dtype(x, weight, third))
     ):
         return _by_operator(
             x, weight, third, activation, out_dtype, constant_weights, sm_limit, out
@@ -168,10 +162,8 @@ def _multiply(
     shape: tuple[int, ...] = ()
     if is_packed and activation:
         weight, third, shape = as_operands(weight, third)
-    elif type(weight) is PackedWeight:
-        weight, shape = (
-            (weight._buffer, weight._matrix_shape) if weight._is_matrix else (unpack(weight), ())
-        )
+    elif is_packed:
+        (weight, _, shape), third = as_operands(weight, None), dense_values(third)
     if constant_weights and (shape or not is_packed):  # a temporary has only just been written
         options |= CONSTANT_WEIGHTS
     return product(x, weight, third, options, shape, out)
@@ -216,14 +208,31 @@ def _linear_into(
 ) -> Tensor:
     tensors = [tensor for tensor in (x, weight, bias, out) if isinstance(tensor, Tensor)]
     if (is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)) or (
-        forward_ad._current_level >= 0
+        _torch.in_forward_ad()
         and any(forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors)
     ):
         raise RuntimeError(
             "solgemm: out is given, but an argument requires a gradient; "
             "drop out, or call under torch.no_grad()"
         )
-    _multiply(x, weight, bias, None, out_dtype, False, sm_limit, out)
+    multiply(x, weight, bias, None, out_dtype, False, sm_limit, out)
     if not is_compiling():
         torch.autograd.graph.increment_version(out)
     return out
+
+
+def _functional_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if (
+        isinstance(weight, PackedWeight)
+        and weight._is_matrix
+        and type(input) in _torch.PLAIN_TENSORS
+        and input.layout is torch.strided
+        and not input.is_nested
+        and (bias is None or bias.dim() <= 1)
+    ):
+        return linear(input, weight, bias)
+    with _torch.without_function():
+        return F.linear(input, weight, bias)
+
+
+FUNCTIONS[F.linear] = _functional_linear

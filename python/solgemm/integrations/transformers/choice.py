@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from solgemm import _layers, _mlp
-from solgemm._formula import UnprovenError, follow
+from solgemm._convert import mlp
+from solgemm._convert.choice import holds_matrices, weight_obstacle
+from solgemm._convert.formula import UnprovenError, follow
 from solgemm._native import operators
-from solgemm._ops import UNTUNED_KERNELS, supports
-from solgemm.integrations import fsdp, transformers
+from solgemm._ops.functions import UNTUNED_KERNELS, supports
+from solgemm._torch import own_children, own_parameters
+from solgemm.integrations.transformers import conventions, fsdp, layers
 
-Proof = _layers.LinearLayer | _mlp.GatedMlp
+Proof = layers.LinearLayer | mlp.GatedMlp
 
 
 class _LeftAloneError(Exception):
@@ -22,14 +24,14 @@ class _UntunedError(_LeftAloneError):
 
 def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
     """The proof to patch the module with, or why not; None if it is no concern of ours."""
-    if _layers.PROOF in vars(module):
+    if layers.PROOF in vars(module):
         return "it is already patched"
     try:
         if isinstance(module, nn.Linear):
             return _linear_layer(module, force)
-        if fuse and len(module._modules) > 1 and (mlp := _gated_mlp(module, force)):
-            return mlp
-        if hasattr(module, "in_features") or _holds_matrices(module):
+        if fuse and len(own_children(module)) > 1 and (proof := _gated_mlp(module, force)):
+            return proof
+        if hasattr(module, "in_features") or holds_matrices(module):
             return _other_kind(module)
     except (_LeftAloneError, UnprovenError) as reason:
         return str(reason)
@@ -37,35 +39,29 @@ def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
 
 
 def own_class(module: nn.Module) -> type[nn.Module]:
-    return _layers.own_class_of(fsdp.unwrapped_class(module))
-
-
-def _holds_matrices(module: nn.Module) -> bool:
-    return not isinstance(module, nn.Embedding) and any(
-        not nn.parameter.is_lazy(p) and p.dim() > 1 for p in module.parameters(recurse=False)
-    )
+    return layers.own_class_of(fsdp.unwrapped_class(module))
 
 
 def _other_kind(module: nn.Module) -> str:
-    return f"it is a {_layers.describe(own_class(module))}, not a plain nn.Linear"
+    return f"it is a {layers.describe(own_class(module))}, not a plain nn.Linear"
 
 
 def _require_class_forward(module: nn.Module) -> None:
-    if not _layers.runs_class_forward(module):
+    if not layers.runs_class_forward(module):
         raise _LeftAloneError("its forward has been replaced")
 
 
 def _linear_layer(layer: nn.Module, force: bool) -> Proof:
     if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
         raise _LeftAloneError("nn.MultiheadAttention reads its weight, and never calls it")
-    proof = _layers.prove(layer, own_class(layer))
+    proof = layers.prove(layer, own_class(layer))
     _require_class_forward(layer)
-    weight = {**vars(layer), **layer._parameters}.get("weight")  # a property would run code
+    weight = {**vars(layer), **own_parameters(layer)}.get("weight")  # a property would run code
     if weight is None:
         raise _LeftAloneError("its weight is computed for each call")
     if device := fsdp.gathering_device(layer, weight):
         weight = _stand_in(weight, weight.dtype, device)
-    if obstacle := _layers.weight_obstacle(weight):
+    if obstacle := weight_obstacle(weight):
         raise _LeftAloneError(obstacle)
     if weight.dtype is torch.float32:
         weight = _stand_in(weight, torch.bfloat16, weight.device)
@@ -87,9 +83,9 @@ def _stand_in(weight: Tensor, dtype: torch.dtype, device: torch.device | str) ->
 
 
 def _gated_mlp(module: nn.Module, force: bool) -> Proof | None:
-    named_projections = transformers.gate_and_up(module)
+    named_projections = conventions.gate_and_up(module)
     try:
-        mlp = _mlp.prove(module, own_class(module))
+        proof = mlp.prove(module, own_class(module))
     except UnprovenError:
         if not named_projections:
             return None
@@ -98,22 +94,22 @@ def _gated_mlp(module: nn.Module, force: bool) -> Proof | None:
             _require_projection(name, getattr(module, name), force)
         raise
     _require_class_forward(module)
-    for path in mlp.projections:
+    for path in proof.projections:
         _require_projection(".".join(path), follow(module, path), force)
-    weights = [follow(module, (*path, "weight")) for path in mlp.projections]
-    if len({(weight.shape, weight.dtype, weight.device) for weight in weights}) > 1:
-        raise _LeftAloneError("its gate and up weights differ in shape, type or device")
-    for path in (*mlp.projections, *mlp.inlined):
-        if _layers.is_hooked(follow(module, path)):
+    weights = [follow(module, (*path, "weight")) for path in proof.projections]
+    if obstacle := mlp.weights_obstacle(weights):
+        raise _LeftAloneError(obstacle)
+    for path in (*proof.projections, *proof.inlined):
+        if layers.is_hooked(follow(module, path)):
             raise _LeftAloneError(f"{'.'.join(path)} is hooked")
-    return mlp
+    return proof
 
 
 def _require_projection(name: str, layer: nn.Module, force: bool) -> None:
     if not isinstance(layer, nn.Linear):
         raise _LeftAloneError(f"{name}: {_other_kind(layer)}")
     try:
-        if _layers.PROOF not in vars(layer):
+        if layers.PROOF not in vars(layer):
             _linear_layer(layer, force)
     except _UntunedError:
         raise

@@ -1,13 +1,20 @@
 """Moves a model's linear layers and gated MLPs onto the library, and back."""
 
 from torch import nn
+from tqdm.auto import tqdm
 
-from solgemm import _choice, _classes, _layers, _mlp, _packing, _report
-from solgemm._formula import follow
-from solgemm.integrations import fsdp
+from solgemm._convert.formula import follow
+from solgemm._convert.mlp import GatedMlp
+from solgemm._convert.packing import Layers, unpack_layers
+from solgemm._convert.report import Outcome
+from solgemm._torch import own_parameters
+from solgemm._weights.tensor import is_packed
+from solgemm.integrations.transformers import choice, classes, fsdp, layers
+from solgemm.integrations.transformers.packing import ModelPacker
+from solgemm.integrations.transformers.shares import Shares
 
 
-class Patch:
+class Patch(Outcome):
     """What one call of `patch` did. Print it for a summary.
 
     Attributes:
@@ -21,11 +28,9 @@ class Patch:
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self.changed: dict[str, str] = {}
-        self.left: dict[str, str] = {}
-        self.packed: dict[str, int] = {}
-        self.dense: dict[str, str] = {}
-        self._shares = _report.Shares(0, 0, 0, {})
+        self._shares = Shares(0, 0, 0, {})
         self._modules: list[nn.Module] = []
         self._were_dense: list[nn.Module] = []
 
@@ -39,28 +44,26 @@ class Patch:
         If memory runs out, the model still works, and another call goes on from there. Otherwise
         a second call does nothing.
         """
-        _packing.unpack_layers(self._were_dense)
+        unpack_layers(self._were_dense)
         self._were_dense = []
         while self._modules:
             module = self._modules.pop()
-            vars(module).pop(_layers.CONSTANT_WEIGHTS, None)
-            vars(module).pop(_layers.PROOF, None)
+            vars(module).pop(layers.CONSTANT_WEIGHTS, None)
+            vars(module).pop(layers.PROOF, None)
             for kind in type(module).__mro__:
-                if (own_class := _layers.own_class_of(kind)) is not kind:
-                    _classes.replace(module, kind, own_class)
+                if (own_class := layers.own_class_of(kind)) is not kind:
+                    classes.replace(module, kind, own_class)
 
     def __repr__(self) -> str:
         shares = self._shares
         lines = [
             f"solgemm changed {len(self.changed)} modules and left {len(self.left)}",
-            *shares.lines((name, f"now on solgemm.{how}") for name, how in self.changed.items()),
-            *shares.lines((name, f"left, as {why}") for name, why in self.left.items()),
+            *shares.lines("now on solgemm.{}", self.changed),
+            *shares.lines("left, as {}", self.left),
             shares.summary(),
         ]
         if self.packed or self.dense:
-            saved = _report.size_in_words(sum(self.packed.values()))
-            lines.append(f"It packed {len(self.packed)} weights, which saves {saved}")
-            lines += shares.lines((name, f"dense, as {why}") for name, why in self.dense.items())
+            lines += [self.packing_in_words(), *shares.lines("dense, as {}", self.dense)]
         return "\n".join(lines)
 
 
@@ -86,54 +89,60 @@ def patch(
         fuse: Compute an MLP's gate, up and activation in one call. Without it, a hook or a
             disabled adapter changes no bit of the result.
         pack: Also pack bfloat16 weights into 12 bits, losslessly, and free the dense ones. Those
-            that are tied, being trained or would be no smaller stay dense.
+            that share their memory, are being trained or would be no smaller stay dense.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"solgemm: model is a {type(model).__name__}; expected a torch.nn.Module")
     result = Patch()
     proofs = {}
     for name, module in model.named_modules():
-        choice = _choice.choose(module, force, fuse)
-        if isinstance(choice, str):
-            result.left[name] = choice
-        elif choice is not None:
-            proofs[module] = choice
-            is_mlp = isinstance(choice, _mlp.GatedMlp)
-            result.changed[name] = _mlp.function_name(choice) if is_mlp else "linear"  # type: ignore[arg-type]
+        chosen = choice.choose(module, force, fuse)
+        if isinstance(chosen, str):
+            result.left[name] = chosen
+        elif chosen is not None:
+            proofs[module] = chosen
+            result.changed[name] = _function_name(chosen)
     try:
         for module, proof in proofs.items():
             _change(module, proof, constant_weights)
             result._modules.append(module)
-        result._shares = _report.Shares.of(model)
+        result._shares = Shares.of(model)
         groups = _dense_layers(model)
         result._were_dense = [
             layer for group in groups for layer in group.values() if pack or layer in proofs
         ]
         if pack:
-            result.packed, result.dense = _packing.pack_layers(model, groups, force)
+            with tqdm(desc="Packing weights", total=sum(map(len, groups)), unit=" layers") as bar:
+                ModelPacker(model, result, force).pack(groups, bar.update)
     except BaseException:
         result.undo()
         raise
     return result
 
 
-def _change(module: nn.Module, proof: _choice.Proof, constant_weights: bool) -> None:
-    patched = _layers.patched_class(_choice.own_class(module))
-    _classes.replace(module, fsdp.unwrapped_class(module), patched)
-    vars(module)[_layers.PROOF] = proof
+def _function_name(proof: choice.Proof) -> str:
+    if not isinstance(proof, GatedMlp):
+        return "linear"
+    return "swiglu" if proof.activation == "silu" else "geglu"
+
+
+def _change(module: nn.Module, proof: choice.Proof, constant_weights: bool) -> None:
+    patched = layers.patched_class(choice.own_class(module))
+    classes.replace(module, fsdp.unwrapped_class(module), patched)
+    vars(module)[layers.PROOF] = proof
     if constant_weights and not fsdp.manages(module):  # gathering writes them before each call
-        vars(module)[_layers.CONSTANT_WEIGHTS] = True
+        vars(module)[layers.CONSTANT_WEIGHTS] = True
 
 
-def _dense_layers(model: nn.Module) -> list[_packing.Layers]:
+def _dense_layers(model: nn.Module) -> list[Layers]:
     """The patched linear layers that are not packed, grouped by the call that they feed."""
     names = {module: name for name, module in model.named_modules()}
-    groups: dict[nn.Module, _packing.Layers] = {}
+    groups: dict[nn.Module, Layers] = {}
     leaders: dict[nn.Module, nn.Module] = {}
     for module, name in names.items():  # an MLP comes before its layers
-        proof = vars(module).get(_layers.PROOF)
-        if isinstance(proof, _mlp.GatedMlp):
+        proof = vars(module).get(layers.PROOF)
+        if isinstance(proof, GatedMlp):
             leaders |= {follow(module, path): module for path in proof.projections}
-        elif proof is not None and not _packing.is_packed(module):
+        elif proof is not None and not is_packed(own_parameters(module).get("weight")):
             groups.setdefault(leaders.get(module, module), {})[name] = module
     return list(groups.values())

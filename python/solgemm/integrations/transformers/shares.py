@@ -1,14 +1,13 @@
 """Counts a model's weights by what became of them, and puts that in words."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from tqdm import tqdm
 
-from solgemm import _layers
+from solgemm._convert.report import names_by_reason
+from solgemm.integrations.transformers import layers
 
 
 @dataclass
@@ -58,26 +57,19 @@ class Shares:
             text += f"; {self.embeddings:.1%} are embeddings, which are only looked up"
         return text
 
-    def lines(self, outcomes: Iterable[tuple[str, str]]) -> list[str]:
-        """A line for each outcome, from pairs of a module's name and its outcome."""
-        groups = defaultdict(list)
-        for name, outcome in outcomes:
-            groups[outcome].append(name)
+    def lines(self, outcome_form: str, outcomes: dict[str, str]) -> list[str]:
+        """A line for each outcome that some module has."""
         lines = []
-        for outcome, names in groups.items():
+        for outcome, names in names_by_reason(outcomes).items():
             example = (names[0] or "the model itself") + (", ..." if len(names) > 1 else "")
             share = sum(self.by_module.get(name, 0) for name in names)
             weights = f": {share:.1%} of the weights" if share else ""
-            lines.append(f"  {len(names)} {outcome} ({example}){weights}")
+            lines.append(f"  {len(names)} {outcome_form.format(outcome)} ({example}){weights}")
         return lines
 
 
-def size_in_words(size: int) -> str:
-    return str(tqdm.format_sizeof(size, "B"))
-
-
 def _is_served(module: nn.Module) -> bool:
-    return isinstance(vars(module).get(_layers.PROOF), _layers.LinearLayer)
+    return isinstance(vars(module).get(layers.PROOF), layers.LinearLayer)
 
 
 def _weights(module: nn.Module) -> list[Tensor]:

@@ -4,7 +4,7 @@ from types import MethodType
 
 from torch import nn
 
-from solgemm.integrations import accelerate
+from solgemm.integrations.transformers import accelerate
 
 
 def replace(module: nn.Module, old: type[nn.Module], new: type[nn.Module]) -> None:

@@ -1,0 +1,1 @@
+"""The products: their launch, derivatives, operators and public functions."""

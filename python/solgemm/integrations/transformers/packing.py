@@ -1,0 +1,77 @@
+"""Which of a patched model's weights are packed, and how their layers load."""
+
+# ruff: noqa: ANN401  (PyTorch's hooks are untyped)
+
+import gc
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
+
+from solgemm import _torch
+from solgemm._convert import holders
+from solgemm._convert.packing import Packer, keep_for_older_graphs
+from solgemm._convert.report import Outcome
+from solgemm._weights.memory import Memory
+from solgemm._weights.tensor import PackedWeight
+from solgemm.integrations.transformers import fsdp
+
+
+class ModelPacker(Packer):
+    def __init__(self, model: nn.Module, outcome: Outcome, force: bool) -> None:
+        super().__init__(dict(model.named_modules()), outcome)
+        self._force = force
+        # RL trainers keep a model in eval mode, so that alone does not rule out training.
+        self._trained = {id(p) for each in holders.alive(_TRAINERS) for p in _parameters(each)}
+        self._graphs: list[torch.cuda.CUDAGraph] = []
+        if torch.cuda.is_initialized():
+            gc.collect()
+            self._graphs = holders.alive(torch.cuda.CUDAGraph)
+
+    def obstacle(self, layer: nn.Module) -> str | None:
+        if fsdp.manages(layer):
+            return "its weight is sharded"
+        weight = layer.get_parameter("weight")
+        # from_pretrained leaves requires_grad set, so that alone is no sign of training.
+        if weight.requires_grad and (
+            layer.training
+            or weight.grad is not None
+            or id(weight) in self._trained
+            or _torch.has_gradient_hooks(weight)
+        ):
+            return "its weight is being trained; if not, call requires_grad_(False) on it"
+        return None
+
+    def untuned_obstacle(self, weight: Tensor) -> str | None:
+        return None if self._force else "no tuned kernel reads it packed, which needs force=True"
+
+    def install(self, layer: nn.Module, packed: PackedWeight) -> None:
+        if packed.is_cuda:
+            keep_for_older_graphs(self._graphs, layer.get_parameter("weight").data, packed)
+        super().install(layer, packed)
+
+
+_TRAINERS = (Optimizer, DistributedDataParallel)
+
+
+def _parameters(trainer: Optimizer | DistributedDataParallel) -> Any:
+    if isinstance(trainer, nn.Module):
+        return trainer.parameters() if hasattr(trainer, "reducer") else ()
+    return (p for group in vars(trainer).get("param_groups", ()) for p in group["params"])
+
+
+class Packable(nn.Module):
+    """A linear layer whose packed weight stays so when `assign=True` replaces it."""
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+        parameters = _torch.own_parameters(self)
+        was_packed = isinstance(parameters.get("weight"), PackedWeight)
+        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        loaded = parameters.get("weight")
+        # A parameter that the caller gave stays as it is.
+        if was_packed and type(loaded) is nn.Parameter and loaded is not state[f"{prefix}weight"]:
+            memory = Memory.borrowing(loaded.data)
+            if memory.shape:
+                self.weight = nn.Parameter(PackedWeight._over(memory), loaded.requires_grad)
