@@ -3,6 +3,7 @@
 #   make bench      check and time every case; ARGS="--m 1,64" goes to `solgemm bench`
 #   make test       the C++ and Python tests
 #   make test-vllm  the plug-in's tests, in real vLLM; ARGS="-m slow" goes to pytest
+#   make test-newest-torch  the package's tests, with the newest PyTorch and transformers
 #   make lint       clang-format, clang-tidy, ruff and mypy
 #   make solution   build/solution.json, a SOL-ExecBench entry; ARCH=sm_90a for an H100, and
 #                   PROBLEM=007 for another problem than 011
@@ -18,12 +19,14 @@ CMAKE_ARGS ?=
 export CMAKE_GENERATOR ?= Ninja
 venv_python := $(abspath $(VENV))/bin/python
 venv_stamp := $(VENV)/solgemm-requirements.txt
+newest_venv := $(VENV)/newest-torch
 build_packages := g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev
 test_packages := libgtest-dev libgmock-dev libboost-context-dev
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard \
                              '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'))
 
-.PHONY: build bench test test-vllm lint solution tuned-solution build-all configure-all clean
+.PHONY: build bench test test-vllm test-newest-torch lint solution tuned-solution
+.PHONY: build-all build-package configure-all clean
 .NOTPARALLEL:
 
 build:
@@ -39,9 +42,13 @@ test: build-all
 	PYTHONPATH=$(abspath $(BUILD))/python SOLGEMM_TOOL=$(abspath $(BUILD))/solgemm \
 	  $(venv_python) -m pytest
 
-test-vllm: configure-all
-	cmake --build $(BUILD) --parallel $(JOBS) --target solgemm_torch
+test-vllm: build-package
 	tests/vllm/run $(abspath $(VENV)) $(abspath $(BUILD))/python $(ARGS)
+
+# The plot and the tools use no PyTorch.
+test-newest-torch: build-package $(newest_venv)/installed.txt
+	PYTHONPATH=$(abspath $(BUILD))/python $(newest_venv)/bin/python -m pytest -p no:cacheprovider \
+	  tests/python -m "not download" --ignore-glob="*plot.py" --ignore-glob="*solution.py"
 
 lint: configure-all
 	@scripts/ensure-packages git clang-format-22 clang-tidy-22
@@ -63,6 +70,9 @@ tuned-solution: build
 build-all: configure-all
 	cmake --build $(BUILD) --parallel $(JOBS)
 
+build-package: configure-all
+	cmake --build $(BUILD) --parallel $(JOBS) --target solgemm_torch
+
 configure-all: $(venv_stamp)
 	@scripts/ensure-packages $(build_packages) $(test_packages)
 	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=ON -DSOLGEMM_BUILD_PYTHON=ON \
@@ -72,6 +82,11 @@ $(venv_stamp): scripts/requirements.txt
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages python3-venv python3-dev
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(venv_python) -m pip install --disable-pip-version-check --no-compile --quiet -r $<
+	cp $< $@
+
+$(newest_venv)/installed.txt: scripts/requirements-newest-torch.txt | $(venv_stamp)
+	$(VENV)/bin/uv venv --quiet --clear --python $(venv_python) $(newest_venv)
+	$(VENV)/bin/uv pip install --quiet --cache-dir $(VENV)/uv-cache --python $(newest_venv) -r $<
 	cp $< $@
 
 clean:

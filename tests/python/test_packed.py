@@ -163,6 +163,7 @@ READS = {
     "bits": lambda w: w.view(torch.int32)[1:] + 0,
     "rows": lambda w: F.embedding(torch.tensor([3, 1], device=w.device), w),
     "list": lambda w: torch.tensor(w[2].tolist()),
+    "text": lambda w: torch.tensor(float(f"{w[2, 3]:.2f}")),
     "half": lambda w: w.half(),
     "zeros": torch.zeros_like,
 }

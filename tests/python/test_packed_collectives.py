@@ -37,6 +37,9 @@ COLLECTIVES = {
     "all_reduce": lambda w, rank: dist.all_reduce(w),
     "all_gather": lambda w, rank: dist.all_gather_into_tensor(w, w[:32] * 2),
     "gather into views": lambda w, rank: dist.all_gather(list(w.chunk(2)), w[:32] * 2),
+    "gather": lambda w, rank: dist.gather(w[:32] * 2, list(w.chunk(2)) if rank else None, 1),
+    "scatter": lambda w, rank: dist.scatter(w[:32], None if rank else list(w.chunk(2)), 0),
+    "late gather": later(lambda w: dist.all_gather(list(w.chunk(2)), w[:32] * 2, async_op=True)),
     "send": lambda w, rank: dist.send(w, 1) if rank == 0 else dist.recv(w, 0),
     "late broadcast": later(lambda w: dist.broadcast(w, 0, async_op=True)),
     "late all_reduce": later(lambda w: dist.all_reduce(w[8:], async_op=True)),
@@ -92,5 +95,9 @@ def test_nccl_on_one_rank(cuda, asynchronous, monkeypatch):
         if work := dist.all_gather_into_tensor(weight, new, async_op=asynchronous):
             work.wait()
         assert same_bits(solgemm.linear(old, weight), solgemm.linear(old, new))
+        for target in (weight, new):
+            if work := dist.all_gather([target], old, async_op=asynchronous):
+                work.wait()
+            assert same_bits(target, old)
     finally:
         dist.destroy_process_group()

@@ -16,7 +16,7 @@ from solgemm._weights.tensor import is_packed
 # These leave a dense weight's graph reading freed memory, or a weight that the model no longer has.
 REPLACING = {
     *("assign_a_state_dict_and_keep_it", "swap_tensors", "deep_copy", "replace_the_parameter"),
-    *("swap_data_with_an_average", "parametrise_and_remove"),
+    *("swap_data_with_an_average", "parametrise_and_remove", "replace_it_and_copy_its_attributes"),
 }
 
 

@@ -122,6 +122,9 @@ def test_a_distributed_checkpoint_loads_in_place(tmp_path):
 TOOLS = {
     "peft's preparation": peft.prepare_model_for_kbit_training,
     "offloading": lambda model: accelerate.cpu_offload(model, model.device),
+    "dispatching": lambda model: accelerate.dispatch_model(
+        model, {"": model.device}, force_hooks=True
+    ),
     "resizing": lambda model: model.resize_token_embeddings(136, mean_resizing=False),
     "averaging": lambda model: torch.optim.swa_utils.AveragedModel(model).update_parameters(model),
 }
@@ -136,6 +139,15 @@ def test_other_tools(device, tool):
         with torch.no_grad():
             results.append(model(torch.arange(9, device=device)[None]).logits)
     assert same_bits(*results)
+
+
+def test_pytorchs_option_to_swap_parameters(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    models = pair()[::2]
+    for model in models:
+        model.load_state_dict({name: 2 * value for name, value in model.state_dict().items()})
+        model._apply(torch.clone).half().bfloat16()
+    assert same_bits(*map(logits, models))
 
 
 def test_the_meta_device_and_back():

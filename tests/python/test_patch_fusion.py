@@ -110,6 +110,32 @@ def test_the_two_gelus_are_told_apart(approximate):
     assert value(mlp, ones().half() * gate / 8) == pytest.approx(expected.item(), rel=2e-3)
 
 
+class SharedExpert(Gated):
+    def forward(self, x):
+        y = self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
+        if self.expert_gate is not None:
+            y = F.sigmoid(self.expert_gate(x)) * y
+        return y
+
+
+def half_open_gate():
+    gate = ones_layer()
+    nn.init.zeros_(gate.weight)
+    return gate
+
+
+@pytest.mark.parametrize("has_gate", [False, True])
+def test_a_test_for_none_is_fused_while_its_answer_stays(has_gate):
+    mlp = SharedExpert(expert_gate=half_open_gate() if has_gate else None)
+    assert solgemm.patch(mlp, force=True).changed[""] == "swiglu"
+    with recorded_calls() as calls:
+        assert value(mlp) == (256 if has_gate else 512)
+    assert calls["swiglu"] == 1
+    assert "solgemm.swiglu" in compiled_code(mlp, ones())
+    mlp.expert_gate = None if has_gate else half_open_gate()
+    assert value(mlp) == (512 if has_gate else 256)
+
+
 class Scaled(Gated):
     scale = 1
 

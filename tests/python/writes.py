@@ -190,6 +190,27 @@ def replace_the_parameter(s):
 
 
 @step
+def replace_it_and_copy_its_attributes(s):
+    old, new = s.weight, nn.Parameter(s.weight.data.clone().mul_(2))
+    old.__dict__.update(marked=s.seed)
+    vars(new).update(vars(old))
+    new.__dict__ = new.__dict__.copy()
+    assert new.marked == s.seed
+    s.layer.weight = new
+
+
+class MarkedParameter(nn.Parameter):
+    pass
+
+
+@step
+def change_its_class_and_back(s):
+    s.weight.__class__ = MarkedParameter
+    s.weight.mul_(2)
+    s.weight.__class__ = nn.Parameter
+
+
+@step
 def swap_tensors(s):
     s.layer.weight = nn.Parameter(s.weight.data)  # as swapping refuses one that is held
     torch.utils.swap_tensors(s.weight, nn.Parameter(s.values()))

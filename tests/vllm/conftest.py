@@ -29,6 +29,8 @@ os.environ.update(
 gc.disable()
 gc.collect = lambda generation=2: 0
 
+pytest.register_assert_rewrite("updates")
+
 
 def pytest_unconfigure():
     _cache.cleanup()

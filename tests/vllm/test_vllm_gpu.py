@@ -65,9 +65,9 @@ def test_only_a_kernel_before_ours_lets_the_next_one_start(llama, tmp_path, monk
     with started(llama, "packed", **GRAPHS):
         sources = [path.read_text() for path in tmp_path.rglob("*.py")]
     triggers = []
-    for source in filter(lambda source: "def call(" in source, sources):
+    for source in filter(lambda source: "async_compile.wait" in source, sources):
         kernels = dict(re.findall(r"(\w+) = async_compile.triton\(.*?'''(.*?)'''", source, re.S))
-        code = re.sub(r"#.*", "", source[source.index("def call(") :])
+        code = re.sub(r"#.*", "", source[source.index("def call(self") :])
         calls = re.findall(r"(\w+)\.run\(|torch\.ops\.(\w+)", code)
         for (name, _), (_, following) in zip(calls, [*calls[1:], ("", "")], strict=True):
             if name:

@@ -10,12 +10,13 @@ import pytest
 import torch
 import vllm
 from engines import generates, started, watching
+from safetensors.torch import load_file
 from test_vllm_layers import results
 from updates import check_a_failed_reload
 from vllm.model_executor.model_loader.reload import layerwise
 
 from solgemm._weights import buffer
-from solgemm._weights.tensor import PackedWeight
+from solgemm._weights.tensor import PackedWeight, is_packed
 
 
 @pytest.fixture(scope="module")
@@ -223,7 +224,20 @@ def test_a_weight_transfer_is_served_only_once_it_has_finished(llama, trained, m
 
 
 @generates
-@pytest.mark.parametrize("workers", [1, 2])
-def test_requests_fail_with_the_reason_and_the_engine_lives(llama, tmp_path, workers):
+@pytest.mark.parametrize(("workers", "engine_process"), [(1, "0"), (2, "1")])
+def test_requests_fail_with_the_reason_and_the_engine_lives(
+    llama, tmp_path, monkeypatch, workers, engine_process
+):
+    monkeypatch.setenv("VLLM_ENABLE_V1_MULTIPROCESSING", engine_process)
     with started(llama, "packed", tensor_parallel_size=workers) as engine:
         check_a_failed_reload(engine, llama, tmp_path)
+
+
+def test_a_sharded_state_holds_dense_weights_and_leaves_the_model_packed(llama, tmp_path):
+    with started(llama, "packed") as engine:
+        engine.worker.save_sharded_state(str(tmp_path))
+        assert sum(map(is_packed, engine.model.parameters())) == 4 * checkpoints.LAYERS + 1
+    (file,) = tmp_path.iterdir()
+    assert torch.equal(
+        load_file(file)["lm_head.weight"], checkpoints.weights(llama)["lm_head.weight"]
+    )

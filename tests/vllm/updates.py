@@ -26,7 +26,7 @@ def variant(folder, change):
 def check_a_failed_reload(engine, original, tmp_path):
     expected = engine.logits(PROMPTS)
     bad = variant(tmp_path / "bad", lambda w: w.update({DOWN: w[DOWN][:-1].clone()}))
-    with pytest.raises(Exception, match=r".*"):  # its type depends on where the worker runs
+    with pytest.raises(Exception):  # noqa: B017, PT011  (its type depends on where the worker runs)
         reload(engine, bad)
     sampling = vllm.SamplingParams(max_tokens=2, detokenize=False)
     (result,) = engine.llm.generate({"prompt_token_ids": PROMPTS[0]}, sampling, use_tqdm=False)

@@ -49,7 +49,7 @@ with required():
     has_dispatch_mode = _C._len_torch_dispatch_stack
     has_function_mode = _C._is_torch_function_mode_enabled
     has_transforms = _C._are_functorch_transforms_active
-    function_modes = torch.overrides._get_current_function_mode_stack
+    function_modes: Any = torch.overrides._get_current_function_mode_stack
     is_legacy_batched = _C._functorch.is_legacy_batchedtensor
     _is_jit_tracing = _C._is_tracing
     # Tracers, such as torch.export, stand the last two in for plain tensors.
@@ -203,6 +203,6 @@ def has_global_hooks() -> bool:
     )
 
 
-def compile_elementwise(source: str, outputs: int) -> Any:
+def compile_elementwise(source: str, outputs: int) -> Callable[..., Any]:
     """Compiles CUDA source at first use, as PyTorch does its own rarer elementwise kernels."""
     return torch.cuda.jiterator._create_multi_output_jit_fn(source, num_outputs=outputs)

@@ -11,11 +11,11 @@ from enum import Enum, auto
 
 from solgemm import _torch
 
-_SAVERS = ("accelerate", "huggingface_hub", "peft", "safetensors", "transformers")
+_SAVERS = ("accelerate", "huggingface_hub", "peft", "safetensors", "transformers", "vllm")
 _FINDING_TIES = (
     *("id_tensor_storage", "storage_ptr", "storage_size", "_end_ptr", "_is_complete"),
     *("_filter_shared_not_shared", "_find_disjoint", "_find_identical", "get_torch_storage_size"),
-    "_get_unique_id",
+    *("_get_unique_id", "_filter_subtensors", "get_end_ptr", "set_module_tensor_to_device"),
 )
 # These swap a tensor that has parts, which fails while anything else holds it.
 _MOVERS = ("torch.nn.modules.module", "torch.nn.utils.parametrize")
@@ -26,6 +26,7 @@ class Purpose(Enum):
     TRACING = auto()
     STORING_ITS_PARTS = auto()
     MOVING = auto()
+    SWAPPING = auto()
     FINDING_TIES = auto()
     READING = auto()
     UNKNOWN = auto()
@@ -61,6 +62,8 @@ def _purpose_of(module: str, function: str) -> Purpose:
         return Purpose.STORING_ITS_PARTS
     if module.startswith(_torch.TRACERS):
         return Purpose.TRACING
+    if (module, function) in (("torch.utils", "swap_attr"), (_torch.__name__, "swap")):
+        return Purpose.SWAPPING
     if module in _MOVERS:
         return Purpose.MOVING
     if module.partition(".")[0] in _SAVERS and function in _FINDING_TIES:

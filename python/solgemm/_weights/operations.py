@@ -89,11 +89,11 @@ def _packed_copy(operator: Any, weight: MemoryView, **options: Any) -> MemoryVie
 
 def _on_dense(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     named = dict(zip(_torch.argument_names(operator), args, strict=False)) | kwargs
-    weights = _weights_in(named)
+    weights = weights_in(named)
     is_collective = operator.namespace == _COLLECTIVES
     is_waited_for = is_collective and _is_synchronous(named)
     names = named if is_waited_for else _torch.written_arguments(operator)
-    written = _weights_in([named.get(name) for name in names])
+    written = weights_in([named.get(name) for name in names])
 
     for weight in weights:
         if weight._memory.is_real and _needs_lasting_memory(operator, weight, written):
@@ -150,7 +150,7 @@ def _needs_lasting_memory(operator: Any, weight: MemoryView, written: list[Memor
     )
 
 
-def _weights_in(arguments: Any) -> list[MemoryView]:
+def weights_in(arguments: Any) -> list[MemoryView]:
     return [leaf for leaf in _torch.tree_leaves(arguments) if isinstance(leaf, MemoryView)]
 
 

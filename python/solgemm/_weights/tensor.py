@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from torch.multiprocessing.reductions import reduce_tensor
 
 from solgemm import _torch
-from solgemm._weights import buffer, callers, operations
+from solgemm._weights import attributes, buffer, callers, interception, operations
 from solgemm._weights.callers import Purpose
 from solgemm._weights.memory import Memory, Shape
-from solgemm._weights.view import MemoryView, layout_of
+from solgemm._weights.view import MemoryView, layout_of, swap_into
 
-_SAVED_COPY = "_solgemm_saved_copy"
 # Functions that have a way of their own for packed weights.
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
@@ -36,6 +35,7 @@ def pack(weight: Tensor) -> "PackedWeight":
         raise RuntimeError(f"solgemm: weight is on {weight.device}; expected a CUDA or CPU device")
     if weight.layout is not torch.strided:
         raise RuntimeError(f"solgemm: weight has layout {weight.layout}; expected a dense tensor")
+    interception.install()
     dense = weight._values() if isinstance(weight, PackedWeight) else weight.detach()
     return PackedWeight._over(Memory(buffer.pack(dense), tuple(weight.shape)))
 
@@ -131,6 +131,16 @@ class PackedWeight(MemoryView):
             raise TypeError(f"Variable data has to be a tensor, but got {type(new).__name__}")
         self._assign(new)
 
+    @property
+    def __class__(self) -> type:
+        return type(self)
+
+    @__class__.setter
+    def __class__(self, new: type) -> None:
+        if callers.purpose() is not Purpose.SWAPPING:  # a tool's own class of parameters
+            swap_into(self, self._pinned())
+        vars(object)["__class__"].__set__(self, new)
+
     def untyped_storage(self) -> Any:
         purpose = callers.purpose() if self._memory.is_real else Purpose.TRACING
         if purpose is Purpose.TRACING:
@@ -149,8 +159,8 @@ class PackedWeight(MemoryView):
         if purpose is Purpose.FINDING_TIES:
             return self._buffer.data_ptr() + int(self.storage_offset()) * self.itemsize
         if purpose is Purpose.READING and not isinstance(self, nn.Parameter):
-            vars(self)[_SAVED_COPY] = unpack(self)  # it goes with the state_dict
-            return int(vars(self)[_SAVED_COPY].data_ptr())
+            self._saved_copy = unpack(self)  # it goes with the state_dict
+            return self._saved_copy.data_ptr()
         return self._pinned().data_ptr()
 
     const_data_ptr = data_ptr
@@ -171,25 +181,30 @@ class PackedWeight(MemoryView):
         state = "packed" if self._memory.is_packed else "unpacked"
         return f"PackedWeight(shape={list(self.shape)}, device='{self.device}', {state})"
 
-    def _user_attributes(self) -> dict[str, Any]:
-        return {k: v for k, v in super()._user_attributes().items() if k != _SAVED_COPY}
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if self.dim() == 0 else repr(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         result = self.detach().clone()
         if isinstance(self, nn.Parameter):
             return nn.Parameter(result, self.requires_grad)
-        vars(result).update(copy.deepcopy(self._user_attributes(), memo))
+        vars(result).update(copy.deepcopy(attributes.user_attributes(self), memo))
         return result.requires_grad_(self.requires_grad)
 
     def __copy__(self) -> Tensor:
         result = self.detach().requires_grad_(self.requires_grad)
-        vars(result).update(vars(self))
+        attributes.whole_dict(result).update(attributes.whole_dict(self))
         return result
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Writes a dense tensor, which waits on the host until the pickle is complete."""
         if isinstance(self, nn.Parameter):
-            arguments = self.detach(), self.requires_grad, OrderedDict(), self._user_attributes()  # type: ignore[var-annotated]
+            arguments = (
+                self.detach(),
+                self.requires_grad,
+                OrderedDict(),
+                attributes.user_attributes(self),
+            )  # type: ignore[var-annotated]
             return _torch.rebuild_parameter, arguments
         on_host = unpack(self).cpu()
         return _torch.rebuild_on_device, (on_host, self.dtype, str(self.device), self.requires_grad)
@@ -221,15 +236,6 @@ class PackedWeight(MemoryView):
         return operations.run(operator, args, kwargs or {})
 
 
-def _check_data_assignment(target: Tensor, source: Tensor) -> Any:
-    """After `target.data = source`, a plain target uses the source's storage directly."""
-    is_plain_target = not isinstance(target, PackedWeight)
-    if is_plain_target and isinstance(source, PackedWeight) and source._memory.is_real:
-        source._pinned()
-    with _torch.without_function(), _torch.without_dispatch():
-        return _torch.DATA_ASSIGNMENT_CHECK(target, source)
-
-
 def _share_with_another_process(weight: PackedWeight) -> Any:
     plain = weight._pinned()
     if isinstance(weight, nn.Parameter):
@@ -237,7 +243,4 @@ def _share_with_another_process(weight: PackedWeight) -> Any:
     return reduce_tensor(plain.requires_grad_(weight.requires_grad))
 
 
-# Only a call with a tensor subclass or a dispatch mode has this key.
-_aten = torch.library.Library("aten", "IMPL")
-_aten.impl(_torch.DATA_ASSIGNMENT_CHECK, _check_data_assignment, "PythonTLSSnapshot")
 ForkingPickler.register(PackedWeight, _share_with_another_process)

@@ -1,19 +1,19 @@
 """A tensor whose values are those of a Memory, and whose layout is that of a dense view of them."""
 
 from collections import deque
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import ref
 
 import torch
 from torch import Tensor, nn
 
 from solgemm import _torch
+from solgemm._weights import attributes
 from solgemm._weights.memory import Memory, Shape
 
 Layout = tuple[torch.dtype, Shape, Shape, int]
 View = TypeVar("View", bound="MemoryView")
 
-_OWN_ATTRIBUTES = ("_memory", "_buffer", "_matrix_shape", "_is_matrix", _torch.IS_PARAMETER)
 _NO_DATA = (
     "solgemm: this code reads a packed weight's memory without going through PyTorch. Give it "
     "solgemm.unpack(weight), or first call weight.data_ptr(), which makes the weight dense"
@@ -23,6 +23,7 @@ _recently_assigned: deque[ref[Memory]] = deque(maxlen=2)
 
 
 class MemoryView(Tensor):
+    __dict__ = attributes.DICT
     _memory: Memory
     # Compiled code reads these of the memory from here, where Dynamo can guard on them.
     _buffer: Tensor
@@ -92,16 +93,13 @@ class MemoryView(Tensor):
             is_matrix = bool(memory.shape)
             with torch.inference_mode(self.is_inference()):
                 self._set_metadata(self._over(memory) if is_matrix else new)
-        if isinstance(self, nn.Parameter):
+        if isinstance(self, nn.Parameter) and memory is not self._memory:
             self._memory.bequeath_graphs(memory)
         self._refer_to(memory, is_matrix)
         if memory.shape and not memory.is_packed:
             _settle_earlier_assignments(memory)
         elif not memory.shape and _can_become_plain(self):
             swap_into(self, memory.tensor.data)
-
-    def _user_attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _OWN_ATTRIBUTES}
 
 
 def layout_of(tensor: Tensor) -> Layout:
@@ -127,7 +125,7 @@ def swap_into(parameter: Tensor, values: Tensor) -> None:
     """The same Python object becomes a parameter of `values`, packed or plain."""
     with torch.inference_mode(values.is_inference()):
         other = nn.Parameter(values, parameter.requires_grad)
-    vars(other).update(MemoryView._user_attributes(parameter))  # type: ignore[arg-type]
+    attributes.whole_dict(other).update(attributes.user_attributes(parameter))
     gradient = parameter.grad
     _torch.swap(parameter, other)
     if gradient is not None:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 import torch.nn.functional as F  # noqa: F401 (see _subclass)
 from torch import Tensor, nn, strided
+from torch.compiler import is_compiling
 
 from solgemm import _torch
 from solgemm._convert import formula, mlp
@@ -81,7 +82,8 @@ def _takes_input(x: Tensor) -> bool:
     if type(x) not in PLAIN_TENSORS or x.is_nested or x.layout is not strided:
         return False
     # A mode may redefine F.linear. PyTorch's own, for tracing and default devices, do not.
-    return not has_function_mode() or all(
+    # PyTorch 2.10 cannot compile the quick test.
+    return not (is_compiling() or has_function_mode()) or all(
         type(mode).__module__.startswith("torch.") for mode in _torch.function_modes()
     )
 

@@ -24,7 +24,8 @@ class ModelPacker(Packer):
         super().__init__(dict(model.named_modules()), outcome)
         self._force = force
         # RL trainers keep a model in eval mode, so that alone does not rule out training.
-        self._trained = {id(p) for each in holders.alive(_TRAINERS) for p in _parameters(each)}
+        trainers: list[Any] = holders.alive((Optimizer, DistributedDataParallel))
+        self._trained = {id(p) for trainer in trainers for p in _parameters(trainer)}
         self._graphs: list[torch.cuda.CUDAGraph] = []
         if torch.cuda.is_initialized():
             gc.collect()
@@ -53,9 +54,6 @@ class ModelPacker(Packer):
         super().install(layer, packed)
 
 
-_TRAINERS = (Optimizer, DistributedDataParallel)
-
-
 def _parameters(trainer: Optimizer | DistributedDataParallel) -> Any:
     if isinstance(trainer, nn.Module):
         return trainer.parameters() if hasattr(trainer, "reducer") else ()
@@ -65,10 +63,11 @@ def _parameters(trainer: Optimizer | DistributedDataParallel) -> Any:
 class Packable(nn.Module):
     """A linear layer whose packed weight stays so when `assign=True` replaces it."""
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        state, prefix = args[:2]
         parameters = _torch.own_parameters(self)
         was_packed = isinstance(parameters.get("weight"), PackedWeight)
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+        super()._load_from_state_dict(*args, **kwargs)
         loaded = parameters.get("weight")
         # A parameter that the caller gave stays as it is.
         if was_packed and type(loaded) is nn.Parameter and loaded is not state[f"{prefix}weight"]:

@@ -31,7 +31,7 @@ class Patch(Outcome):
         super().__init__()
         self.changed: dict[str, str] = {}
         self._shares = Shares(0, 0, 0, {})
-        self._modules: list[nn.Module] = []
+        self._changed_modules: list[nn.Module] = []
         self._were_dense: list[nn.Module] = []
 
     @property
@@ -46,8 +46,8 @@ class Patch(Outcome):
         """
         unpack_layers(self._were_dense)
         self._were_dense = []
-        while self._modules:
-            module = self._modules.pop()
+        while self._changed_modules:
+            module = self._changed_modules.pop()
             vars(module).pop(layers.CONSTANT_WEIGHTS, None)
             vars(module).pop(layers.PROOF, None)
             for kind in type(module).__mro__:
@@ -105,7 +105,7 @@ def patch(
     try:
         for module, proof in proofs.items():
             _change(module, proof, constant_weights)
-            result._modules.append(module)
+            result._changed_modules.append(module)
         result._shares = Shares.of(model)
         groups = _dense_layers(model)
         result._were_dense = [

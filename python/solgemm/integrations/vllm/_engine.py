@@ -6,7 +6,7 @@ fail instead, each with the reason.
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import cloudpickle
@@ -22,7 +22,8 @@ _Step = tuple[dict[int, EngineCoreOutputs], bool]
 
 def guard(core: EngineCore) -> None:
     guarded = _Guard(core)
-    core.collective_rpc = guarded.collective_rpc
+    # vLLM decodes a call's arguments by the method's signature.
+    core.collective_rpc = wraps(core.collective_rpc)(partial(guarded.collective_rpc))
     for name in ("step", "step_with_batch_queue"):
         setattr(core, name, partial(guarded.step, getattr(core, name)))
 
