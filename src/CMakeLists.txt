@@ -9,7 +9,7 @@ target_compile_definitions(
 
 set(dependencies Threads::Threads)
 add_library(solgemm_objects OBJECT api.cpp gpu.cpp operand.cpp planner.cpp problem.cpp validate.cpp cpu/gemm.cpp
-                                   cpu/packing.cpp packed/packing.cpp)
+                                   cpu/packing.cpp packing.cpp)
 if(SOLGEMM_WITH_CUDA)
   list(APPEND dependencies CUDA::cudart_static)
   target_sources(solgemm_objects PRIVATE cuda_backend.cpp)

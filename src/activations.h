@@ -7,6 +7,9 @@
 
 #include "host_device.h"
 #include "solgemm/solgemm.h"
+#ifdef __CUDA_ARCH__
+#include "kernels/ptx/numbers.cuh"
+#endif
 
 namespace solgemm::internal {
 
@@ -17,18 +20,12 @@ namespace arithmetic {
 __device__ inline float add(float x, float y) { return __fadd_rn(x, y); }
 __device__ inline float multiply(float x, float y) { return __fmul_rn(x, y); }
 
-__device__ inline float power_of_two(float x) {
-  float power = 0;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
-  return power;
-}
+__device__ inline float power_of_two(float x) { return ptx::approximate_exp2(x); }
 
 __device__ inline float times_sigmoid(float x, float argument) {
   constexpr float kLog2E = 1.44269504088896341F;
   const float divisor = add(1.0F, power_of_two(multiply(argument, -kLog2E)));
-  float sigmoid = 0;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(sigmoid) : "f"(divisor));
-  return multiply(x, sigmoid);
+  return multiply(x, ptx::approximate_reciprocal(divisor));
 }
 
 #else

@@ -13,7 +13,7 @@
 #include "cpu/gemm.h"
 #include "cuda_backend.h"
 #include "error.h"
-#include "packed/packing.h"
+#include "packing.h"
 #include "planner.h"
 #include "problem.h"
 #include "sm_limit.h"

@@ -1,11 +1,13 @@
 #include "cuda_backend.h"
 
+#include <array>
 #include <map>
 #include <string>
 
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/launch.h"
+#include "launch.h"
 #include "sm_limit.h"
 #ifdef SOLGEMM_WITH_BLACKWELL
 #include "kernels/blackwell/launch.h"
@@ -19,13 +21,10 @@ namespace {
 
 constexpr int kOldestComputeCapability = 80;
 
-Kernel tuned_kernel([[maybe_unused]] int compute_capability) {
-#ifdef SOLGEMM_WITH_HOPPER
-  if (compute_capability == 90) return Kernel::kHopper;
-#endif
-#ifdef SOLGEMM_WITH_BLACKWELL
-  if (has_blackwell_code(compute_capability)) return Kernel::kBlackwell;
-#endif
+Kernel tuned_kernel(int compute_capability) {
+  for (const Kernel kernel : {Kernel::kHopper, Kernel::kBlackwell}) {
+    if (launcher_of(kernel).runs_on(compute_capability)) return kernel;
+  }
   return Kernel::kPortable;
 }
 
@@ -49,7 +48,7 @@ Gpu query_gpu(int device) {
                 .dram_bytes_per_ns = transfers_per_ns * card.memoryBusWidth / 8,
                 .tuned_kernel = tuned_kernel(compute_capability),
                 .tensor_rate = tensor_rate_of(compute_capability, card.name)};
-  if (gpu.compute_capability < kOldestComputeCapability) {
+  if (!launcher_of(Kernel::kPortable).runs_on(compute_capability)) {
     throw Failure(SOLGEMM_UNSUPPORTED, "this GPU has compute capability " +
                                            std::to_string(card.major) + "." +
                                            std::to_string(card.minor) +
@@ -79,20 +78,29 @@ void check_on_gpu(const char* name, const void* data) {
          ", expected on GPU " + std::to_string(device));
 }
 
-void launch(const Problem& problem, const Plan& plan, [[maybe_unused]] const Gpu& gpu) {
+const Launcher& launcher_of(Kernel kernel) {
+  // In the order of Kernel.
+  static constexpr std::array kLaunchers = {
+      Launcher{[](int capability) { return capability >= kOldestComputeCapability; },
+               [](const Problem& problem, const Plan& plan, const Gpu& /*gpu*/) {
+                 launch_portable(problem, plan);
+               }},
 #ifdef SOLGEMM_WITH_HOPPER
-  if (plan.kernel == Kernel::kHopper) {
-    launch_hopper(problem, plan, gpu);
-    return;
-  }
+      Launcher{[](int capability) { return capability == 90; }, launch_hopper},
+#else
+      Launcher{},
 #endif
 #ifdef SOLGEMM_WITH_BLACKWELL
-  if (plan.kernel == Kernel::kBlackwell) {
-    launch_blackwell(problem, plan, gpu);
-    return;
-  }
+      Launcher{has_blackwell_code, launch_blackwell},
+#else
+      Launcher{},
 #endif
-  launch_portable(problem, plan);
+  };
+  return kLaunchers.at(static_cast<size_t>(kernel));
+}
+
+void launch(const Problem& problem, const Plan& plan, const Gpu& gpu) {
+  launcher_of(plan.kernel).launch(problem, plan, gpu);
 }
 
 }  // namespace solgemm::internal

@@ -1,6 +1,7 @@
 #include "cuda_backend.h"
 #include "error.h"
-#include "packed/packer.h"
+#include "formats/packed/packer.h"
+#include "launch.h"
 
 namespace solgemm::internal {
 namespace {
@@ -16,6 +17,8 @@ Gpu current_gpu(int64_t /*sm_limit*/) { refuse_cuda(); }
 void check_on_gpu(const char* /*name*/, const void* /*data*/) { refuse_cuda(); }
 
 packed::Packer packed::gpu_packer() { refuse_cuda(); }
+
+const Launcher& launcher_of(Kernel /*kernel*/) { refuse_cuda(); }
 
 void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/) { refuse_cuda(); }
 

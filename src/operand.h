@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "packed/decode.h"
+#include "formats/packed/decode.h"
 #include "solgemm/solgemm.h"
 
 namespace solgemm::internal {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "formats/format.h"
 #include "gpu.h"
 
 namespace solgemm::internal {
@@ -15,7 +16,7 @@ struct TilePlan {
   int rows = 0;  // of weights; if gated, gate and up together
   int tokens = 0;
   Form form = Form::kSwapped;
-  bool packed = false;  // the tuned kernel that decodes packed weights
+  WeightFormat format = WeightFormat::kDense;  // that a tuned kernel reads
 
   bool operator==(const TilePlan&) const = default;
 };

@@ -44,7 +44,8 @@ bool tma_can_address(const Shape& shape) {
 Kernel best_kernel(const Shape& shape, const Gpu& gpu) {
   // Only Hopper's kernel decodes packed weights, and only those with one list a group.
   const bool reads_weights =
-      !shape.packed || (gpu.tuned_kernel == Kernel::kHopper && shape.k <= packed::kSpanColumns);
+      shape.format == WeightFormat::kDense ||
+      (gpu.tuned_kernel == Kernel::kHopper && shape.k <= packed::kSpanColumns);
   return tma_can_address(shape) && reads_weights ? gpu.tuned_kernel : Kernel::kPortable;
 }
 
@@ -74,7 +75,7 @@ std::string plan_name(const Plan& plan) {
   const auto& [kernel, tile, cluster, pipeline, schedule, parts] = plan;
   std::ostringstream name;
   name.imbue(std::locale::classic());
-  name << planner(kernel).name << (tile.packed ? "-packed" : "")
+  name << planner(kernel).name << (tile.format == WeightFormat::kPacked ? "-packed" : "")
        << (tile.form == Form::kPlain ? "-plain-" : "-") << tile.rows << "x" << tile.tokens;
   if (kernel == Kernel::kPortable) return name.str();
   name << "x" << pipeline.stage_k << "-s" << pipeline.stages;
@@ -96,7 +97,7 @@ std::string describe_plan(const Plan& plan, const Shape& shape, const Gpu& gpu) 
        << "tile     " << tile.rows << " weight rows x " << tile.tokens << " tokens\n"
        << "tiles    " << ceil_div<int64_t>(shape.n, tile_columns(plan, shape)) << " along N x "
        << ceil_div<int64_t>(shape.m, tile.tokens) << " along M\n";
-  if (shape.packed) text << "weights  packed, 12 bits each\n";
+  if (shape.format == WeightFormat::kPacked) text << "weights  packed, 12 bits each\n";
   if (parts.count > 1) {
     text << "split-K  " << parts.count << " parts of " << parts.k << ", "
          << (cluster.splits_k ? "one for each CTA of a cluster" : "which a CTA takes in turn")

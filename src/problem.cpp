@@ -31,6 +31,8 @@ void check_options(const solgemm_args& args) {
   require_gate("preactivations", args.preactivations);
 }
 
+bool aligned(const InputMatrix& matrix) { return rows_aligned(matrix.data, matrix.stride); }
+
 // What the weights occupy, in either format.
 using WeightMemory = Weights<Operand>;
 
@@ -41,12 +43,14 @@ WeightMemory set_dense_weights(const solgemm_args& args, Problem& problem) {
   const int64_t rows = (problem.shape.epilogue.rows_per_column() * args.n) - up_rows;
   const Operand b = checked({"b", "ldb", args.b, rows, args.k, args.ldb});
   const Operand up = checked({"b_up", "ldb_up", args.b_up, up_rows, args.k, args.ldb_up});
-  if (!b.empty()) problem.dense.first = {b.data, b.stride};
+  auto& dense = problem.weights.emplace<DenseMatrices>();
+  if (!b.empty()) dense.first = {b.data, b.stride};
   if (!up.empty()) {
-    problem.dense.up = {up.data, up.stride};
+    dense.up = {up.data, up.stride};
   } else if (gated && !b.empty()) {
-    problem.dense.up = {static_cast<const uint16_t*>(b.data) + (args.n * b.stride), b.stride};
+    dense.up = {static_cast<const uint16_t*>(b.data) + (args.n * b.stride), b.stride};
   }
+  problem.shape.inputs_aligned = aligned(dense.first) && aligned(dense.up);
   return {b, up};
 }
 
@@ -55,13 +59,15 @@ WeightMemory set_packed_weights(const solgemm_args& args, Problem& problem) {
   if (args.b_up != nullptr) refuse("b_up is set beside b_packed: pack both weights, or neither");
   if (args.dtype != SOLGEMM_BF16) refuse("b_packed holds bf16, but dtype is SOLGEMM_F16");
   const bool merged = problem.shape.epilogue.gated() && args.b_up_packed == nullptr;
-  auto& [first, up] = problem.packed;
+  auto& [first, up] = problem.weights.emplace<PackedMatrices>();
+  problem.shape.format = WeightFormat::kPacked;
   first =
       checked_matrix("b_packed", *args.b_packed, (merged ? 2 : 1) * args.n, args.k, args.backend);
   const Operand memory = checked_buffer("b_packed", *args.b_packed);
   if (merged) {
     up = first;
     up.first_row = args.n;
+    problem.shape.inputs_aligned = args.n % packed::kUnitRows == 0;
   } else if (args.b_up_packed != nullptr) {
     up = checked_matrix("b_up_packed", *args.b_up_packed, args.n, args.k, args.backend);
     return {memory, checked_buffer("b_up_packed", *args.b_up_packed)};
@@ -88,8 +94,6 @@ Weights<Operand> set_preactivations(const solgemm_args& args, Epilogue& epilogue
   return {first, up};
 }
 
-bool aligned(const InputMatrix& matrix) { return rows_aligned(matrix.data, matrix.stride); }
-
 }  // namespace
 
 Problem checked_problem(const solgemm_args& args) {
@@ -107,12 +111,11 @@ Problem checked_problem(const solgemm_args& args) {
            .epilogue = {.gate = static_cast<solgemm_epilogue>(args.epilogue),
                         .f32_output = args.output == SOLGEMM_OUTPUT_F32,
                         .bias = args.bias},
-           .packed = args.b_packed != nullptr,
            .two_weights = args.b_up != nullptr || args.b_up_packed != nullptr};
   const int64_t weight_rows = shape.epilogue.rows_per_column() * args.n;
   const Operand a = checked({"a", "lda", args.a, args.m, args.k, args.lda});
-  const auto [b, up] =
-      shape.packed ? set_packed_weights(args, problem) : set_dense_weights(args, problem);
+  const auto [b, up] = args.b_packed != nullptr ? set_packed_weights(args, problem)
+                                                : set_dense_weights(args, problem);
   const Operand bias =
       checked({"bias", "n", args.bias, args.bias == nullptr ? 0 : 1, weight_rows, weight_rows});
   const Operand c = checked({"c", "ldc", args.c, args.m, args.n, args.ldc,
@@ -131,9 +134,7 @@ Problem checked_problem(const solgemm_args& args) {
   problem.output_stride = c.stride;
   problem.stream = args.stream;
   problem.constant_weights = (args.flags & SOLGEMM_CONSTANT_WEIGHTS) != 0;
-  shape.inputs_aligned = aligned(problem.tokens) && aligned(problem.dense.first) &&
-                         aligned(problem.dense.up) &&
-                         problem.packed.up.first_row % packed::kUnitRows == 0;
+  shape.inputs_aligned = shape.inputs_aligned && aligned(problem.tokens);
   return problem;
 }
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "epilogue.h"
+#include "formats/format.h"
 #include "operand.h"
-#include "packed/decode.h"
 #include "solgemm/solgemm.h"
 
 namespace solgemm::internal {
@@ -19,7 +19,7 @@ struct Shape {
   // A and dense weights start, and have row strides, on multiples of 16 bytes. Packed weights
   // start on a whole group of rows.
   bool inputs_aligned = true;
-  bool packed = false;
+  WeightFormat format = WeightFormat::kDense;
   bool two_weights = false;  // gate and up were given apart
 };
 
@@ -27,24 +27,11 @@ constexpr int64_t weight_rows(const Shape& shape) {
   return shape.n * shape.epilogue.rows_per_column();
 }
 
-struct InputMatrix {
-  const void* data = nullptr;
-  int64_t stride = 0;
-};
-
-// `up` is set if the call is gated, whether it gave one matrix or two.
-template <typename Matrix>
-struct Weights {
-  Matrix first;
-  Matrix up;
-};
-
 // A call whose arguments have been checked.
 struct Problem {
   Shape shape;
   InputMatrix tokens;
-  Weights<InputMatrix> dense;  // one of these two is set
-  Weights<packed::Matrix> packed;
+  AnyWeights weights;  // in the shape's format
   void* output = nullptr;
   int64_t output_stride = 0;
   void* stream = nullptr;

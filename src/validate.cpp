@@ -4,8 +4,8 @@
 #include <string>
 
 #include "error.h"
-#include "kernels/blackwell/tile.h"
-#include "kernels/hopper/tile.h"
+#include "plan/blackwell/rules.h"
+#include "plan/hopper/rules.h"
 #include "planner.h"
 
 namespace solgemm::internal {
@@ -14,7 +14,7 @@ namespace {
 const char* broken_tile_rule(const Plan& plan, const Shape& shape) {
   const TilePlan& tile = plan.tile;
   if (!shape.inputs_aligned) return "TMA cannot address its operands";
-  if (tile.packed != shape.packed) return "its tile reads the other format of weights";
+  if (tile.format != shape.format) return "its tile reads the other format of weights";
   const int neighbours = plan.cluster.neighbours();
   if (neighbours != 1 && neighbours != kPair) return "a cluster is one CTA or two, or splits K";
   const int row_step = kGroupRows * shape.epilogue.rows_per_column() * sharers(plan).weights;
@@ -36,7 +36,7 @@ const char* broken_parts_rule(const Plan& plan, const Shape& shape) {
   if (plan.schedule.tail_tokens != 0 || plan.pipeline.run_stages != 1) {
     return "with K in parts, a tile has neither runs nor a tail";
   }
-  const int stage_k = plan.pipeline.stage_k * (plan.tile.packed ? 2 : 1);
+  const int stage_k = plan.pipeline.stage_k * (plan.tile.format == WeightFormat::kPacked ? 2 : 1);
   if (stage_k <= 0 || parts.k % stage_k != 0) return "a part of K is not whole stages";
   if (parts.count > kMostParts || !std::has_single_bit(static_cast<unsigned>(parts.count)) ||
       int64_t{parts.count} * parts.k < shape.k) {
@@ -71,7 +71,8 @@ const char* broken_schedule_rule(const Plan& plan, const Shape& shape) {
   if (schedule.ctas <= 0 || schedule.ctas % plan.cluster.ctas != 0) {
     return "its grid is not whole clusters";
   }
-  if (plan.tile.packed && schedule.ctas / plan.cluster.ctas > job_grid(plan, shape).count()) {
+  if (plan.tile.format == WeightFormat::kPacked &&
+      schedule.ctas / plan.cluster.ctas > job_grid(plan, shape).count()) {
     return "a cluster has no tile, for which its menders would wait";
   }
   if (plan.cluster.splits_k && schedule.ctas != job_grid(plan, shape).count() * plan.cluster.ctas) {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "error.h"
-#include "kernels/hopper/tile.h"
 #include "kernels/tiled/planning.h"
+#include "plan/hopper/variants.h"
 #include "validate.h"
 
 namespace solgemm::internal {
@@ -28,7 +28,7 @@ std::vector<Shape> many_shapes() {
         for (const solgemm_epilogue gate : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU, SOLGEMM_GEGLU}) {
           Shape shape{.m = m, .n = n, .k = k, .epilogue = {.gate = gate}};
           shapes.push_back(shape);
-          shapes.emplace_back(shape).packed = true;
+          shapes.emplace_back(shape).format = internal::WeightFormat::kPacked;
         }
       }
     }
@@ -81,7 +81,7 @@ TEST(Validate, NamesTheRuleThatAPlanBreaks) {
       {[](Plan& plan) { plan.tile.tokens = 204; }, "no multiple of 8"},
       {[](Plan& plan) { plan.tile.tokens = 264; }, "MMA's width"},
       {[](Plan& plan) { plan.tile.tokens = 192; }, "tail's width"},
-      {[](Plan& plan) { plan.tile.packed = true; }, "other format"},
+      {[](Plan& plan) { plan.tile.format = internal::WeightFormat::kPacked; }, "other format"},
       {[](Plan& plan) { plan.tile = {128, 128, Form::kPlain}; }, "narrower swapped tile"},
       {[](Plan& plan) { plan.cluster.ctas = 4; }, "one CTA or two"},
       {[](Plan& plan) { plan.pipeline = {.stage_k = 128, .stages = 2}; }, "stages of one box"},
@@ -96,9 +96,9 @@ TEST(Validate, NamesTheRuleThatAPlanBreaks) {
 }
 
 TEST(Validate, RefusesPartsAndGridsThatAKernelCannotTake) {
-  const Shape shape{.m = 16, .n = 256, .k = 2048, .packed = true};
+  const Shape shape{.m = 16, .n = 256, .k = 2048, .format = internal::WeightFormat::kPacked};
   const Plan legal{.kernel = Kernel::kHopper,
-                   .tile = {64, 16, Form::kSwapped, true},
+                   .tile = {64, 16, Form::kSwapped, internal::WeightFormat::kPacked},
                    .cluster = {4, true},
                    .pipeline = {.stage_k = 64, .stages = 4},
                    .schedule = {.ctas = 16},
@@ -195,7 +195,7 @@ TEST(HopperPlan, PlainTilesFitALayerInPartsThatSwappedOnesWouldPad) {
 
 TEST(HopperPlan, APackedStreamTakesOneWave) {
   for (const int64_t m : {1, 64, 128}) {
-    const Shape shape{.m = m, .n = 28672, .k = 4096, .packed = true};
+    const Shape shape{.m = m, .n = 28672, .k = 4096, .format = internal::WeightFormat::kPacked};
     EXPECT_EQ(job_grid(default_plan(shape), shape).count(), 128) << "M = " << m;
   }
 }
@@ -203,7 +203,8 @@ TEST(HopperPlan, APackedStreamTakesOneWave) {
 // With three, 24 and 32 tokens take up to 14% longer. With four, 16 take up to 5% longer.
 TEST(HopperPlan, APackedStreamHasFourStagesOfTokensFrom24) {
   for (const int64_t m : {16, 24, 32, 48}) {
-    const Plan plan = default_plan({.m = m, .n = 28672, .k = 4096, .packed = true});
+    const Plan plan =
+        default_plan({.m = m, .n = 28672, .k = 4096, .format = internal::WeightFormat::kPacked});
     EXPECT_EQ(plan.pipeline.token_stages(), m > 16 ? 4 : 3) << "M = " << m;
   }
 }
@@ -219,8 +220,8 @@ TEST(HopperPlan, EveryCompiledWidthIsSomeShapesDefault) {
   }
   for (int64_t n = 128; n <= 1024; n += 128) pick({.m = 4096, .n = n, .k = 4096});
   for (const Form form : {Form::kSwapped, Form::kPlain}) {
-    const hopper::Widths widths = hopper::widths_of(form);
-    for (int width = widths.narrowest; width <= hopper::kMaxWidth; width += widths.step) {
+    for (int width = 0; width <= hopper::kMaxWidth; width += hopper::kWidthStep) {
+      if (!hopper::is_built({.loop = {.form = form}, .width = width})) continue;
       EXPECT_TRUE(picked.contains({form, width}))
           << (form == Form::kSwapped ? "swapped " : "plain ") << width;
     }

@@ -27,8 +27,9 @@ std::vector<Shape> shapes() {
   for (const int64_t m : {1, 9, 64, 200, 8192}) {
     for (const int64_t n : {1, 256, 4096, 128256}) {
       for (const int64_t k : {0, 3420, 14336}) {
-        for (const bool packed : {false, true}) {
-          all.push_back({.m = m, .n = n, .k = k, .inputs_aligned = k % 8 == 0, .packed = packed});
+        for (const auto format :
+             {internal::WeightFormat::kDense, internal::WeightFormat::kPacked}) {
+          all.push_back({.m = m, .n = n, .k = k, .inputs_aligned = k % 8 == 0, .format = format});
         }
       }
     }
@@ -42,7 +43,7 @@ void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   EXPECT_LE(geometry.shared_bytes(plan.pipeline.stages), 99 * 1024);
   EXPECT_GE(plan.pipeline.stages, 2);
   EXPECT_LE(geometry.consumers(), portable::kMostConsumers);
-  EXPECT_EQ(geometry.warp.packed, shape.packed);
+  EXPECT_EQ(geometry.warp.format, shape.format);
   EXPECT_GE(plan.schedule.ctas, 1);
   EXPECT_LE(plan.schedule.ctas, gpu.sm_count);
   EXPECT_EQ(plan.parts, parts_of(shape, gpu));
@@ -68,7 +69,7 @@ TEST(PortablePlan, EveryOneFitsEveryCardAndHasItsOwnName) {
 // The tests that force every plan then reach every kernel.
 TEST(PortablePlan, EveryVariantIsOffered) {
   for (const portable::Variant& variant : portable::kVariants) {
-    const Shape shape{.m = 100, .n = 4096, .k = 4096, .packed = variant.packed};
+    const Shape shape{.m = 100, .n = 4096, .k = 4096, .format = variant.format};
     EXPECT_TRUE(std::ranges::any_of(
         portable_plans(shape, kA100),
         [&](const Plan& plan) { return portable_geometry(plan, shape).warp == variant; }))

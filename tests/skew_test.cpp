@@ -1,8 +1,8 @@
 // Barrier phases must hold however the producers of a cluster drift apart.
 #include <tuple>
 
-#include "kernels/hopper/tile.h"
-#include "kernels/tiled/launch.h"
+#include "kernels/launch_tiled.h"
+#include "plan/hopper/geometry.h"
 #include "plan_backend.h"
 #include "skewed_kernels.h"
 #include "support/checks.h"
@@ -40,11 +40,12 @@ std::vector<Plan> skewed_packed_plans() {
        {std::tuple{48, 32, 128}, {128, 200, 64}, {224, 32, 64}}) {
     for (const auto& [stages, token_lag] : {std::pair{2, 0}, {3, 0}, {4, 2}}) {
       for (const int cluster : {1, 2}) {
-        const Plan plan{.kernel = Kernel::kHopper,
-                        .tile = {rows, tokens, internal::Form::kSwapped, true},
-                        .cluster = {cluster},
-                        .pipeline = {.stage_k = stage_k, .stages = stages, .token_lag = token_lag},
-                        .schedule = {.ctas = 4}};
+        const Plan plan{
+            .kernel = Kernel::kHopper,
+            .tile = {rows, tokens, internal::Form::kSwapped, internal::WeightFormat::kPacked},
+            .cluster = {cluster},
+            .pipeline = {.stage_k = stage_k, .stages = stages, .token_lag = token_lag},
+            .schedule = {.ctas = 4}};
         plans.push_back(plan);
         if (tokens == 200) plans.emplace_back(plan).schedule.tail_tokens = 96;
       }

@@ -2,9 +2,9 @@
 
 #include <tuple>
 
-#include "kernels/hopper/kernel.cuh"
-#include "kernels/hopper/packed_kernel.cuh"
-#include "kernels/hopper/split_kernel.cuh"
+#include "kernels/hopper/dense_consumer.cuh"
+#include "kernels/hopper/packed_consumer.cuh"
+#include "kernels/hopper/split_consumer.cuh"
 
 namespace solgemm::test {
 namespace {
@@ -42,28 +42,28 @@ struct Skewed {
   }
 };
 
+namespace hopper = internal::hopper;
+constexpr auto kUsual = internal::Epilogues::kUsual;
+
+template <typename Consumer>
+const void* skewed() {
+  using Transport = internal::MulticastTransport<typename Consumer::OwnForm>;
+  return hopper::address_of<Consumer, Skewed<Transport>>();
+}
+
 template <int kWidth, typename TileForm>
 const void* kernel() {
-  using Transport = Skewed<internal::MulticastTransport<TileForm>>;
-  return reinterpret_cast<const void*>(
-      &internal::hopper::gemm_kernel<__half, kWidth, TileForm, internal::Epilogues::kUsual,
-                                     Transport>);
+  return skewed<hopper::DenseConsumer<__half, kWidth, TileForm, kUsual>>();
 }
 
 template <int kWidth>
 const void* split_kernel() {
-  using Transport = Skewed<internal::MulticastTransport<internal::SwappedForm>>;
-  return reinterpret_cast<const void*>(
-      &internal::hopper::split_kernel<__half, kWidth, internal::SwappedForm,
-                                      internal::Epilogues::kUsual, Transport>);
+  return skewed<hopper::SplitConsumer<__half, kWidth, internal::SwappedForm, kUsual>>();
 }
 
 template <int kWidth, int kBlocks, int kBoxes>
 const void* packed_kernel() {
-  using Transport = Skewed<internal::MulticastTransport<internal::SwappedForm>>;
-  return reinterpret_cast<const void*>(
-      &internal::hopper::packed_kernel<kWidth, kBlocks, kBoxes, internal::Epilogues::kUsual, false,
-                                       Transport>);
+  return skewed<hopper::PackedConsumer<kWidth, kBlocks, kBoxes, kUsual, false>>();
 }
 
 const void* packed_kernel_of(const internal::Plan& plan) {
@@ -76,7 +76,7 @@ const void* packed_kernel_of(const internal::Plan& plan) {
 }  // namespace
 
 const void* skewed_hopper_kernel(const internal::Plan& plan) {
-  if (plan.tile.packed) return packed_kernel_of(plan);
+  if (plan.tile.format == internal::WeightFormat::kPacked) return packed_kernel_of(plan);
   if (plan.parts.count > 1) return plan.tile.tokens == 48 ? split_kernel<48>() : nullptr;
   const int width = internal::hopper::mma_width(plan);
   if (plan.tile.form == internal::Form::kPlain)

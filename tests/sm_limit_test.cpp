@@ -80,7 +80,7 @@ std::vector<Shape> shapes_to_plan() {
         const Shape shape{
             .m = m, .n = n, .k = k, .dtype = SOLGEMM_BF16, .epilogue = {.gate = gate}};
         shapes.push_back(shape);
-        shapes.emplace_back(shape).packed = true;
+        shapes.emplace_back(shape).format = internal::WeightFormat::kPacked;
       }
     }
   }

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "error.h"
-#include "packed/format.h"
-#include "packed/packing.h"
+#include "formats/packed/layout.h"
+#include "packing.h"
 #include "solgemm/solgemm.hpp"
 #include "support/checks.h"
 #include "support/spill.h"

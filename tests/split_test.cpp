@@ -27,7 +27,11 @@ TEST(Parts, AreTheSameInEveryPlanOfALayer) {
       for (const int variant : {0, 1, 2, 3}) {
         internal::Gpu gpu = known(variant == 1 ? "h200" : "h100");
         if (variant == 2) gpu.sm_count = 3;
-        const Shape shape{.m = m, .n = n, .k = k, .packed = variant == 3};
+        const Shape shape{.m = m,
+                          .n = n,
+                          .k = k,
+                          .format = variant == 3 ? internal::WeightFormat::kPacked
+                                                 : internal::WeightFormat::kDense};
         for (const auto kernel : {internal::Kernel::kHopper, internal::Kernel::kPortable}) {
           for (const Plan& plan : candidate_plans(shape, gpu, kernel)) {
             ASSERT_EQ(plan.parts, expected) << m << " x " << n << ": " << plan_name(plan);
@@ -49,12 +53,10 @@ std::vector<internal::TilePlan> built_tiles(const Shape& shape, int height,
   std::vector<internal::TilePlan> tiles;
   for (const int width : widths) {
     for (const internal::TilePlan tile :
-         {internal::TilePlan{height, width, Form::kSwapped, shape.packed},
-          {width, height, Form::kPlain}}) {
-      if (internal::hopper::has_split_kernel(width, tile.form, shape.packed,
-                                             smallest_set_with(shape.epilogue))) {
-        tiles.push_back(tile);
-      }
+         {internal::TilePlan{height, width, Form::kSwapped, shape.format},
+          {width, height, Form::kPlain, shape.format}}) {
+      const Plan plan{.tile = tile, .pipeline = {.stage_k = 64}, .parts = {.count = 2}};
+      if (internal::hopper::is_built(plan, shape)) tiles.push_back(tile);
     }
   }
   return tiles;

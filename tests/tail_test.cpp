@@ -18,7 +18,7 @@ Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
 
 Plan packed_tailed(int tile_tokens, int tail_tokens, int cluster) {
   Plan plan = tailed(tile_tokens, tail_tokens, cluster, 2);
-  plan.tile.packed = true;
+  plan.tile.format = internal::WeightFormat::kPacked;
   return plan;
 }
 
@@ -26,13 +26,18 @@ testing::AssertionResult are_right(const std::vector<Plan>& plans, const Case& s
   const auto launch = [](const internal::Problem& problem, const Plan& plan) {
     launch_hopper(problem, plan, internal::current_gpu());
   };
-  return is_right_under_every_plan(backend_of(always(plans), launch), spec);
+  const auto built = [&](const internal::Shape& shape) {
+    std::vector<Plan> own = plans;
+    std::erase_if(own, [&](const Plan& plan) { return !internal::hopper::is_built(plan, shape); });
+    return own;
+  };
+  return is_right_under_every_plan(backend_of(built, launch), spec);
 }
 
 using Tail = HopperTest;
 
 TEST_F(Tail, EveryWidthInEveryTypeAndEpilogue) {
-  constexpr int kStep = internal::hopper::kSwappedWidths.step;
+  constexpr int kStep = internal::hopper::kWidthStep;
   std::vector<Plan> plans;
   for (int tile = internal::kNarrowestWithTail; tile <= internal::kMaxTileTokens; tile += kStep) {
     for (int tail = internal::kNarrowestTail; tail < tile; tail += kStep) {
@@ -45,7 +50,7 @@ TEST_F(Tail, EveryWidthInEveryTypeAndEpilogue) {
 }
 
 TEST_F(Tail, EveryPackedWidth) {
-  constexpr int kStep = internal::hopper::kSwappedWidths.step;
+  constexpr int kStep = internal::hopper::kWidthStep;
   std::vector<Plan> plans;
   for (int tile = kStep; tile <= internal::kMaxTileTokens; tile += kStep) {
     for (int tail = kStep; tail < tile; tail += kStep) {

@@ -22,7 +22,7 @@ SOURCES = ROOT / "src"
 INCLUDE_FOLDERS = (SOURCES, ROOT / "include")
 ENTRY = ROOT / "tools" / "solution_entry.cpp"
 # The entry calls the CUDA back end itself.
-NOT_NEEDED = ("api.cpp", "cpu", "packed", "no_cuda_backend.cpp")
+NOT_NEEDED = ("api.cpp", "cpu", "packing.cpp", "no_cuda_backend.cpp")
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 

@@ -16,7 +16,7 @@ internal::Shape shape_of(const Case& problem) {
   const bool weights_aligned = problem.packed ? !problem.gated() || problem.n % 8 == 0
                                               : rows_aligned || problem.weight_rows() == 1;
   shape.inputs_aligned = (rows_aligned || problem.m == 1) && weights_aligned;
-  shape.packed = problem.packed;
+  shape.format = problem.packed ? internal::WeightFormat::kPacked : internal::WeightFormat::kDense;
   return shape;
 }
 

@@ -11,7 +11,7 @@
 #include "device.h"
 #include "error.h"
 #include "operand.h"
-#include "packed/packing.h"
+#include "packing.h"
 #include "solgemm/solgemm.h"
 #include "weights.h"
 

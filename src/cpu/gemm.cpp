@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <iterator>
+#include <variant>
 #include <vector>
 
 #include "cpu/numbers.h"
@@ -126,18 +127,14 @@ class Worker {
         tile_columns_(kTileRows / shape_.epilogue.rows_per_column()),
         tokens_(round_up<int64_t>(std::min(shape_.m, kTaskTokens), kTileTokens) * padded_k_),
         weights_(kTileRows * padded_k_),
-        unpacked_(shape_.packed ? shape_.k : 0) {}
+        unpacked_(shape_.format == WeightFormat::kDense ? 0 : shape_.k) {}
 
   void run_task(int64_t first_token, int64_t first_column) {
     const int64_t tokens = std::min(kTaskTokens, shape_.m - first_token);
     const int64_t end_column = std::min(first_column + kTaskColumns, shape_.n);
     load(problem_.tokens, first_token, tokens, tokens_.data());
     for (int64_t column = first_column; column < end_column; column += tile_columns_) {
-      if (shape_.packed) {
-        load_weights(problem_.packed, column);
-      } else {
-        load_weights(problem_.dense, column);
-      }
+      std::visit([&](const auto& weights) { load_weights(weights, column); }, problem_.weights);
       for (int64_t token = 0; token < tokens; token += kTileTokens) {
         TileSums sums =
             multiply_tile(tokens_.data() + token * padded_k_, weights_.data(), padded_k_);

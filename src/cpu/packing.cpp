@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "cpu/tasks.h"
-#include "packed/packer.h"
+#include "formats/packed/packer.h"
 
 namespace solgemm::internal::packed {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "packed/decode.h"
+#include "formats/packed/decode.h"
 
 namespace solgemm::internal::packed {
 

@@ -13,8 +13,8 @@ function(add_kernels gencode)
 endfunction()
 
 if(SOLGEMM_WITH_CUDA)
-  target_sources(solgemm_objects PRIVATE shared_memory.cpp tiled/launch.cpp tiled/params.cpp
-                                         tiled/tensor_map.cpp weights/dense.cpp weights/packed.cpp)
+  target_sources(solgemm_objects PRIVATE launch_tiled.cpp shared_memory.cpp pipeline/params.cpp
+                                         pipeline/tensor_map.cpp weights/dense.cpp weights/packed.cpp)
   add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/variants/packed.cu portable/variants/bf16.cu
               portable/variants/f16.cu portable/launch.cu weights/packing.cu)
 endif()

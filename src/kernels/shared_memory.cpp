@@ -3,7 +3,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "kernels/tiled/driver.h"
+#include "kernels/driver.h"
 
 namespace solgemm::internal {
 namespace {

@@ -9,9 +9,9 @@
 #include "blackwell/model/model.h"
 #include "blackwell/suite.h"
 #include "cuda_backend.h"
-#include "kernels/blackwell/tile.h"
 #include "kernels/tiled/planning.h"
 #include "parts.h"
+#include "plan/blackwell/geometry.h"
 #include "plan_backend.h"
 
 namespace solgemm::test {

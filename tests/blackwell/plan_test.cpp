@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "blackwell/suite.h"
-#include "kernels/blackwell/tile.h"
+#include "plan/blackwell/geometry.h"
 #include "planner.h"
 #include "sm_limit.h"
 #include "validate.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "packed/packing.h"
+#include "packing.h"
 #include "support/packed_matrix.h"
 
 namespace solgemm::test {

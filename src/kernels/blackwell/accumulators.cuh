@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/blackwell/variant.cuh"
-#include "kernels/tiled/ring.cuh"
+#include "kernels/pipeline/ring.cuh"
 
 namespace solgemm::internal::blackwell {
 
@@ -66,7 +66,7 @@ class Accumulators {
 
  private:
   __device__ static uint32_t control(const TiledParams& params) {
-    return shared_base() + params.shared.barriers;
+    return ptx::shared_base() + params.shared.barriers;
   }
 
   [[nodiscard]] __device__ uint32_t index() const { return uses_ % kAccumulators; }

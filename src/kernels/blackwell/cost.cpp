@@ -2,9 +2,9 @@
 // clocks unless named otherwise.
 #include "kernels/blackwell/cost.h"
 
-#include "kernels/blackwell/tile.h"
 #include "kernels/powers.h"
 #include "kernels/tiled/planning.h"
+#include "plan/blackwell/geometry.h"
 
 namespace solgemm::internal::blackwell {
 namespace {

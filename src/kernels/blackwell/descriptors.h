@@ -1,7 +1,7 @@
 // What tcgen05.mma is told about its operands and its shape.
 #pragma once
 
-#include "kernels/tiled/descriptor.h"
+#include "kernels/pipeline/descriptor.h"
 
 namespace solgemm::internal::blackwell {
 

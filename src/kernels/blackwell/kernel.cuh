@@ -7,9 +7,9 @@
 #include "kernels/blackwell/multiplier.cuh"
 #include "kernels/blackwell/pair_transport.cuh"
 #include "kernels/blackwell/storers.cuh"
-#include "kernels/tiled/prefetch.cuh"
-#include "kernels/tiled/producer.cuh"
-#include "kernels/tiled/transport.cuh"
+#include "kernels/pipeline/prefetch.cuh"
+#include "kernels/pipeline/producer.cuh"
+#include "kernels/pipeline/transport.cuh"
 
 namespace solgemm::internal::blackwell {
 

@@ -3,8 +3,8 @@
 
 #include "kernels/blackwell/kernel.cuh"
 #include "kernels/blackwell/launch.h"
-#include "kernels/blackwell/tcgen05.cuh"
-#include "kernels/tiled/launch.h"
+#include "kernels/launch_tiled.h"
+#include "kernels/ptx/tcgen05.cuh"
 
 namespace solgemm::internal {
 namespace blackwell {

@@ -2,7 +2,7 @@
 
 #include "kernels/blackwell/accumulators.cuh"
 #include "kernels/blackwell/descriptors.h"
-#include "kernels/tiled/schedule.cuh"
+#include "kernels/schedule/scheduler.cuh"
 #include "kernels/weights/dense.cuh"
 
 namespace solgemm::internal::blackwell {

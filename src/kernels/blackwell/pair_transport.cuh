@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/blackwell/variant.cuh"
-#include "kernels/tiled/schedule.cuh"
+#include "kernels/schedule/scheduler.cuh"
 
 namespace solgemm::internal::blackwell {
 

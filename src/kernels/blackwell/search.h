@@ -1,9 +1,9 @@
 // The tiles and clusters that are worth modelling.
 #pragma once
 
-#include "kernels/blackwell/tile.h"
 #include "kernels/tiled/planning.h"
 #include "parts.h"
+#include "plan/blackwell/geometry.h"
 
 namespace solgemm::internal::blackwell {
 

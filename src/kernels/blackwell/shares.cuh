@@ -3,8 +3,8 @@
 #pragma once
 
 #include "kernels/blackwell/accumulators.cuh"
-#include "kernels/tiled/fragment.cuh"
-#include "kernels/tiled/writers.cuh"
+#include "kernels/epilogue/fragment.cuh"
+#include "kernels/epilogue/writers.cuh"
 
 namespace solgemm::internal::blackwell {
 

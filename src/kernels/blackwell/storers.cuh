@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "kernels/blackwell/shares.cuh"
-#include "kernels/tiled/exchange.cuh"
+#include "kernels/epilogue/split_reduction.cuh"
 
 namespace solgemm::internal::blackwell {
 

@@ -1,10 +1,13 @@
 // What is built into a kernel. Its tile's sizes and its epilogue are not.
 #pragma once
 
-#include "kernels/blackwell/tile.h"
-#include "kernels/numbers.cuh"
-#include "kernels/tiled/params.h"
-#include "kernels/tiled/ptx.cuh"
+#include "kernels/pipeline/params.h"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/numbers.cuh"
+#include "kernels/ptx/threads.cuh"
+#include "kernels/ptx/tma.cuh"
+#include "plan/blackwell/geometry.h"
 
 namespace solgemm::internal::blackwell {
 

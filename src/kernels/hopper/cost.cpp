@@ -1,9 +1,9 @@
 // The constants are clocks unless named otherwise. docs/kernels.md says how they are fitted.
 #include "kernels/hopper/cost.h"
 
-#include "kernels/hopper/tile.h"
 #include "kernels/hopper/traffic.h"
 #include "kernels/powers.h"
+#include "plan/hopper/geometry.h"
 
 namespace solgemm::internal::hopper {
 namespace {
@@ -115,7 +115,7 @@ class Model {
     const bool by_box = work_.is_ragged && sharers(plan_).weights > 1;
     return (kChainAConsumer * consumers(plan_)) + (kChainAStage * work_.stages_a_box) +
            (kDrainAlone * drains()) + (by_box ? kChainACopy * (1 - work_.stages_a_box) : 0) +
-           (shape_.packed ? kChainIfPacked : 0);
+           (shape_.format == WeightFormat::kPacked ? kChainIfPacked : 0);
   }
 
   [[nodiscard]] double latency_clocks(double busy_box_clocks) const {

@@ -1,40 +1,43 @@
 #pragma once
 
-#include "kernels/hopper/tile.h"
-#include "kernels/hopper/variants.h"
-#include "kernels/tiled/launch.h"
+#include "kernels/hopper/variants/lookup.h"
+#include "kernels/launch_tiled.h"
 
 namespace solgemm::internal {
 namespace hopper {
 
-template <solgemm_dtype kDtype, Epilogues kSet>
-const void* unpacked_variant(const Plan& plan) {
-  return plan.parts.count > 1 ? split_variant<kDtype, false, kSet>(plan)
-                              : dense_variant<kDtype, kSet>(plan);
+template <solgemm_dtype kDtype, WeightFormat kFormat, Epilogues kSet>
+const void* kernel_of_set(const Variant& variant) {
+  return variant.loop.split_k ? kernel_address<kDtype, kFormat, true, kSet>(variant)
+                              : kernel_address<kDtype, kFormat, false, kSet>(variant);
 }
 
 template <Epilogues kSet>
-const void* variant(const Shape& shape, const Plan& plan) {
-  if (plan.tile.packed) {
-    return plan.parts.count > 1 ? split_variant<SOLGEMM_BF16, true, kSet>(plan)
-                                : packed_variant<kSet>(plan);
-  }
-  return shape.dtype == SOLGEMM_BF16 ? unpacked_variant<SOLGEMM_BF16, kSet>(plan)
-                                     : unpacked_variant<SOLGEMM_F16, kSet>(plan);
+const void* kernel_for(const Variant& variant, solgemm_dtype dtype) {
+  using enum WeightFormat;
+  if (variant.loop.format == kPacked) return kernel_of_set<SOLGEMM_BF16, kPacked, kSet>(variant);
+  return dtype == SOLGEMM_BF16 ? kernel_of_set<SOLGEMM_BF16, kDense, kSet>(variant)
+                               : kernel_of_set<SOLGEMM_F16, kDense, kSet>(variant);
+}
+
+inline const void* kernel_for(const Plan& plan, const Shape& shape) {
+  const Variant variant = variant_of(plan, shape);
+  if (!is_built(variant)) return nullptr;  // launch_tiled then names the rule that the plan breaks
+#ifdef SOLGEMM_ONLY_F16
+  return kernel_of_set<SOLGEMM_F16, WeightFormat::kDense, Epilogues::kUsual>(variant);
+#else
+  return variant.epilogues == Epilogues::kUsual
+             ? kernel_for<Epilogues::kUsual>(variant, shape.dtype)
+             : kernel_for<Epilogues::kAll>(variant, shape.dtype);
+#endif
 }
 
 }  // namespace hopper
 
 inline void launch_hopper(const Problem& problem, const Plan& plan, const Gpu& gpu) {
-#ifdef SOLGEMM_ONLY_F16
-  const void* function = hopper::unpacked_variant<SOLGEMM_F16, Epilogues::kUsual>(plan);
-#else
-  const Shape& shape = problem.shape;
-  const void* function = smallest_set_with(shape.epilogue) == Epilogues::kUsual
-                             ? hopper::variant<Epilogues::kUsual>(shape, plan)
-                             : hopper::variant<Epilogues::kAll>(shape, plan);
-#endif
-  launch_tiled({function, hopper::threads(plan), hopper::tile_demand(plan)}, problem, plan, gpu);
+  launch_tiled(
+      {hopper::kernel_for(plan, problem.shape), hopper::threads(plan), hopper::tile_demand(plan)},
+      problem, plan, gpu);
 }
 
 }  // namespace solgemm::internal

@@ -1,11 +1,11 @@
 // One warpgroup's MMAs: it takes stages from the ring, multiplies them and hands them back.
 #pragma once
 
-#include "kernels/hopper/tile.h"
-#include "kernels/hopper/wgmma.cuh"
-#include "kernels/tiled/descriptor.h"
-#include "kernels/tiled/ring.cuh"
+#include "kernels/pipeline/descriptor.h"
+#include "kernels/pipeline/ring.cuh"
+#include "kernels/ptx/wgmma.cuh"
 #include "kernels/weights/dense.cuh"
+#include "plan/hopper/geometry.h"
 
 namespace solgemm::internal::hopper {
 
@@ -53,7 +53,7 @@ class MmaStream {
   // An MMA's width is part of the instruction, so this bisects [kFrom, kTo) for the tail's.
   template <int kFrom, int kTo>
   __device__ __forceinline__ void multiply_tail(Sums& sums, int end) {
-    constexpr int kMiddle = kFrom + ((kTo - kFrom) / 2 / kSwappedWidths.step * kSwappedWidths.step);
+    constexpr int kMiddle = kFrom + ((kTo - kFrom) / 2 / kWidthStep * kWidthStep);
     if constexpr (kMiddle == kFrom) {
       multiply_stages<kFrom>(sums, end);
     } else if (params_.schedule.tail_tokens < kMiddle) {

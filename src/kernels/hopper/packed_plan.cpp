@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/hopper/tile.h"
 #include "kernels/powers.h"
 #include "kernels/tiled/planning.h"
+#include "plan/hopper/variants.h"
 
 namespace solgemm::internal {
 namespace {
@@ -19,12 +19,17 @@ constexpr int kTwoConsumersRows = hopper::kMaxConsumers * kMmaRows;
 constexpr int kWidestLightTile = 160;
 constexpr size_t kCandidateTiles = 6;
 
+bool has_kernel(int width, int blocks, int boxes, Epilogues set) {
+  return hopper::is_built(
+      {{.format = WeightFormat::kPacked, .blocks = blocks, .stage_boxes = boxes}, set, width});
+}
+
 // One consumer has nothing to hide a stage's bookkeeping behind, so it takes two boxes at a time.
 // Two have less room for stages, and take one.
 int stage_boxes(const Plan& plan, Epilogues set) {
   const int liked = hopper::consumers(plan) == 1 ? 2 : 1;
   for (const int boxes : {liked, 3 - liked}) {
-    if (hopper::has_packed_kernel(plan.tile.tokens, hopper::blocks(plan), boxes, set)) return boxes;
+    if (has_kernel(plan.tile.tokens, hopper::blocks(plan), boxes, set)) return boxes;
   }
   return 0;
 }
@@ -34,8 +39,7 @@ bool gains_by_long_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) 
   constexpr double kNsABox = 150;
   constexpr int kPairOfStages = 2 * hopper::kLongPackedStage * kBoxK;
   return hopper::consumers(plan) == 1 && suits_k(kPairOfStages, shape) &&
-         hopper::has_packed_kernel(plan.tile.tokens, 1, hopper::kLongPackedStage,
-                                   Epilogues::kAll) &&
+         has_kernel(plan.tile.tokens, 1, hopper::kLongPackedStage, Epilogues::kAll) &&
          waves(plan, shape, gpu) == 1 &&
          linear_read_ns(shape, gpu) < kNsABox * static_cast<double>(shape.k) / kBoxK;
 }
@@ -89,10 +93,12 @@ void for_each_tile(const Shape& shape, const Gpu& gpu, Visit visit) {
   const int64_t most = std::min(fewest + kTokenSplits - 1, ceil_div<int64_t>(shape.m, 16));
   for (int64_t token_tiles = fewest; token_tiles <= most; ++token_tiles) {
     for (const int rows : {kMmaRows, kTwoConsumersRows, 2 * kTwoConsumersRows}) {
-      Plan plan{
-          .kernel = Kernel::kHopper,
-          .tile = {rows, fitted_tokens(shape.m, token_tiles, kGroupRows), Form::kSwapped, true}};
-      if (stage_boxes(plan, set) == 0) plan.tile.tokens += kGroupRows;
+      Plan plan{.kernel = Kernel::kHopper,
+                .tile = {rows, fitted_tokens(shape.m, token_tiles, kGroupRows), Form::kSwapped,
+                         shape.format}};
+      while (stage_boxes(plan, set) == 0 && plan.tile.tokens < kMaxTileTokens) {
+        plan.tile.tokens += kGroupRows;
+      }
       if (stage_boxes(plan, set) == 0) continue;
       // Where the SMs set the pace, more CTAs of fewer rows only add power and L2 traffic.
       if (rows == kMmaRows || (token_tiles == 1 && plan.tile.tokens <= kWidestLightTile)) {

@@ -24,7 +24,7 @@ void for_each_schedule(const Plan& tile, const Shape& shape, const Gpu& gpu, Vis
   const auto whole_and_cut = [&](const Plan& plan) {
     visit(plan);
     if (plan.parts.count > 1) return;
-    const Plan cut = with_tail(plan, hopper::kSwappedWidths.step, shape, gpu);
+    const Plan cut = with_tail(plan, hopper::kWidthStep, shape, gpu);
     if (cut.schedule.tail_tokens > 0) visit(hopper::with_boxes(cut, 1));
   };
   Plan plan = with_streamed_tokens(with_schedule(tile, shape, gpu), shape, gpu);
@@ -83,6 +83,7 @@ Plan long_stream(Plan plan, const Shape& shape, const Gpu& gpu) {
   if (shape.m <= kWidestSwapped) {
     plan.tile = {shape.m <= kWidestForOneConsumer ? hopper::kMmaRows : hopper::kTallest,
                  fitted_tokens(shape.m, 1, kGroupRows)};
+    plan.tile.tokens = hopper::next_built_width(hopper::variant_of(plan, shape));
     plan.tile.rows = fewest_rows(plan, shape, gpu);
   }
   plan.pipeline.stage_k = shape.m > plan.tile.tokens
@@ -97,7 +98,7 @@ Plan long_stream(Plan plan, const Shape& shape, const Gpu& gpu) {
 }
 
 bool has_own_planner(const Shape& shape, const Gpu& gpu) {
-  return shape.packed && parts_of(shape, gpu).count == 1;
+  return shape.format == WeightFormat::kPacked && parts_of(shape, gpu).count == 1;
 }
 
 }  // namespace
@@ -126,7 +127,8 @@ std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
   if (has_own_planner(shape, gpu)) return packed_plans(shape, gpu);
   std::vector<Plan> plans{default_hopper_plan(shape, gpu)};
   const Plan chosen = plans.front();
-  if (!shape.packed) add_new(plans, hopper::with_draining(chosen, !chosen.pipeline.drains));
+  if (shape.format == WeightFormat::kDense)
+    add_new(plans, hopper::with_draining(chosen, !chosen.pipeline.drains));
   const auto tiles = cheapest_tiles<kCandidateTiles>(shape, gpu);
   for (size_t i = 0; i < tiles.size() && std::isfinite(tiles[i].ns); ++i) {
     add_new(plans, hopper::with_depth(tiles[i].plan, shape, gpu));
@@ -135,7 +137,7 @@ std::vector<Plan> hopper_plans(const Shape& shape, const Gpu& gpu) {
       const Plan plan = hopper::with_depth(ring, shape, gpu);
       add_new(plans, plan);
       add_new(plans, hopper::with_double_runs_if_possible(plan, shape, gpu));
-      if (i == 0 && !shape.packed && hopper::gains_by_draining(plan)) {
+      if (i == 0 && shape.format == WeightFormat::kDense && hopper::gains_by_draining(plan)) {
         add_new(plans, hopper::with_draining(plan, true));
       }
     });

@@ -3,9 +3,9 @@
 // store_chunk every patch has its own predicated instruction.
 #pragma once
 
-#include "kernels/hopper/tile.h"
-#include "kernels/tiled/fragment.cuh"
-#include "kernels/tiled/writers.cuh"
+#include "kernels/epilogue/fragment.cuh"
+#include "kernels/epilogue/writers.cuh"
+#include "plan/hopper/geometry.h"
 
 namespace solgemm::internal::hopper {
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/hopper/cost.h"
-#include "kernels/hopper/tile.h"
 #include "kernels/tiled/planning.h"
+#include "plan/hopper/geometry.h"
 
 namespace solgemm::internal::hopper {
 
@@ -13,7 +13,8 @@ inline constexpr int kFewestStages = 3;
 // Whether stages of so many boxes still make a ring, and divide a part of K.
 inline bool can_have_stages(const Plan& plan, int boxes, int room, int all) {
   if (boxes == 1) return true;
-  return !plan.tile.packed && boxes * (2 * boxes >= all ? 2 : kFewestStages) <= room &&
+  return plan.tile.format == WeightFormat::kDense &&
+         boxes * (2 * boxes >= all ? 2 : kFewestStages) <= room &&
          plan.parts.k % (boxes * kBoxK) == 0;
 }
 

@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "kernels/hopper/tile.h"
 #include "kernels/tiled/planning.h"
 #include "parts.h"
+#include "plan/hopper/variants.h"
 
 namespace solgemm::internal::hopper {
 
@@ -35,7 +35,7 @@ class Search {
  private:
   [[nodiscard]] Plan with_tile(int64_t rows, int tokens, Form form = Form::kSwapped) const {
     return {.kernel = Kernel::kHopper,
-            .tile = {static_cast<int>(rows), tokens, form, shape_.packed},
+            .tile = {static_cast<int>(rows), tokens, form, shape_.format},
             .parts = parts_};
   }
 
@@ -44,8 +44,9 @@ class Search {
   }
 
   [[nodiscard]] bool is_built(int width, Form form = Form::kSwapped) const {
-    return parts_.count == 1 ||
-           has_split_kernel(width, form, shape_.packed, smallest_set_with(shape_.epilogue));
+    Plan plan = with_tile(form == Form::kSwapped ? kMmaRows : width, width, form);
+    plan.pipeline.stage_k = kBoxK;
+    return hopper::is_built(plan, shape_);
   }
 
   // From the widest down, each the narrowest that covers M in so many tiles, while `use` is true.
@@ -125,6 +126,8 @@ class Search {
 
   void plain_tiles() const {
     constexpr int kWaveCounts = 3;
+    constexpr int kPlainStep = 16;
+    constexpr int kNarrowestPlain = 48;
     for (const int most_tokens : {kMmaRows, kTallest}) {
       if (shape_.m <= most_tokens - kMmaRows) return;
       const auto token_tiles = ceil_div<int64_t>(shape_.m, most_tokens);
@@ -133,8 +136,8 @@ class Search {
       const int64_t most = most_tokens == kMmaRows ? 1 : fewest + kWaveCounts - 1;
       for (int64_t all_waves = fewest; all_waves <= most; ++all_waves) {
         const auto rows =
-            round_up<int64_t>(rows_of(all_waves * gpu_.sm_count / token_tiles), kPlainWidths.step);
-        const bool too_narrow = rows < (all_waves == fewest ? kPlainWidths.narrowest : kTallest);
+            round_up<int64_t>(rows_of(all_waves * gpu_.sm_count / token_tiles), kPlainStep);
+        const bool too_narrow = rows < (all_waves == fewest ? kNarrowestPlain : kTallest);
         if (too_narrow || !is_built(static_cast<int>(rows), Form::kPlain)) continue;
         alone_and_paired(with_tile(rows, tokens, Form::kPlain));
       }

@@ -89,7 +89,7 @@ class AlignedCopier {
   template <typename... Policy>
   __device__ __forceinline__ void copy(uint32_t stage, uint32_t step, Policy... policy) const {
     share_.for_each_piece(stage, step, [&](uint32_t target, const uint8_t* source, int /*place*/) {
-      copy_chunk(target, source, policy...);
+      ptx::copy_chunk(target, source, policy...);
     });
   }
 
@@ -105,7 +105,7 @@ class RaggedCopier {
       : params_(params), tile_(tile), source_(source) {}
 
   __device__ __forceinline__ void copy(uint32_t stage, uint32_t step) const {
-    const uint64_t policy = cache_policy(source_ != kTokens && params_.streams_weights);
+    const uint64_t policy = ptx::cache_policy(source_ != kTokens && params_.streams_weights);
     const int64_t k_left = params_.k - (int64_t{step} * kDepth);
     const int bytes = static_cast<int>(min(k_left, int64_t{kDepth})) * kElementSize;
     const InputMatrix& matrix = params_.dense[source_];
@@ -116,7 +116,7 @@ class RaggedCopier {
     }
     Halves(params_, tile_, source_)
         .for_each_piece(stage, step, [&](uint32_t target, const uint8_t* source, int place) {
-          copy_or_zeros<8>(place < bytes, target, source, policy);
+          ptx::copy_or_zeros<8>(place < bytes, target, source, policy);
         });
   }
 
@@ -142,7 +142,7 @@ class RaggedCopier {
     for (int i = 0; i < 4; ++i) {
       chunk[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift) & masks[i];
     }
-    store_shared(target, chunk);
+    ptx::store_shared_vector(target, chunk);
   }
 
   __device__ static void copy_elements(uint32_t target, const uint8_t* source, int bytes) {
@@ -152,7 +152,7 @@ class RaggedCopier {
     for (int i = 0; i < 8; ++i) {
       if (i * kElementSize < bytes) chunk[i / 2] |= uint32_t{elements[i]} << (i % 2 * 16);
     }
-    store_shared(target, chunk);
+    ptx::store_shared_vector(target, chunk);
   }
 
   // No copy can move a row within a chunk, so these pass through registers: each chunk is cut from
@@ -175,7 +175,7 @@ class RaggedCopier {
     for (int pass = 0; pass < own.passes; ++pass) {
 #pragma unroll
       for (int on = kAhead; on < kAhead + kLineBytes; on += Chunks::kPieceStep) {
-        if (on < bytes) prefetch(own.source + (pass * own.source_step) + on);
+        if (on < bytes) ptx::prefetch_line(own.source + (pass * own.source_step) + on);
       }
     }
   }
@@ -224,8 +224,8 @@ class RaggedCopier {
 #pragma unroll
         for (int i = 0; i < 2 * kPieces; ++i) {
           const int on = i / 2 * Chunks::kPieceStep;
-          chunks[pass][i / 2][i % 2] = load_chunk_if(pass < own.passes && on < bytes,
-                                                     own.source + on + (i % 2 * kChunkBytes));
+          chunks[pass][i / 2][i % 2] = ptx::load_chunk_if(pass < own.passes && on < bytes,
+                                                          own.source + on + (i % 2 * kChunkBytes));
         }
       }
 #pragma unroll

@@ -61,7 +61,7 @@ class Consumer {
     if (!next_is_full_) ring_.wait_until_full();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      Fragment weights[kStrips];
+      ptx::Fragment weights[kStrips];
       weights_.start_step(stage, number, step);
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
@@ -69,12 +69,12 @@ class Consumer {
       }
 #pragma unroll
       for (int group = 0; group < kGroups; group += 2) {
-        const Fragment tokens = tokens_.fragment(stage, step, group / 2);
+        const ptx::Fragment tokens = tokens_.fragment(stage, step, group / 2);
         if (step == kSteps - 1 && group == kGroups - 2) finish_reading();
 #pragma unroll
         for (int i = 0; i < 2 * kStrips; ++i) {
           const int half = i / kStrips;
-          multiply<Element>(sums.four(i % kStrips, group + half), weights[i % kStrips], tokens,
+          ptx::mma<Element>(sums.four(i % kStrips, group + half), weights[i % kStrips], tokens,
                             half);
         }
       }
@@ -92,7 +92,9 @@ class Consumer {
   Cell corner_;
   Ring ring_;
   bool next_is_full_ = false;
-  std::conditional_t<kWarp.packed, PackedWeights<kWarp>, DenseWeights<kWarp>> weights_;
+  std::conditional_t<kWarp.format == WeightFormat::kPacked, PackedWeights<kWarp>,
+                     DenseWeights<kWarp>>
+      weights_;
   Tokens<kWarp> tokens_;
 };
 
@@ -108,7 +110,7 @@ __global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
   const int consumer = warp - (params.teams * kTeamWarps);
   if (consumer < 0) {
-    Producer<kWarp.depth, kWarp.packed>(params, warp / kTeamWarps).run();
+    Producer<kWarp.depth, kWarp.format>(params, warp / kTeamWarps).run();
   } else {
     Consumer<Element, kWarp>(params, consumer).run();
   }

@@ -15,11 +15,19 @@ using portable::Geometry;
 using portable::PackedMatrix;
 using portable::Params;
 
+// Empty if they are in another format.
+template <typename Matrices>
+Matrices weights_as(const Problem& problem) {
+  const auto* weights = std::get_if<Matrices>(&problem.weights);
+  return weights == nullptr ? Matrices{} : *weights;
+}
+
 // A warp's rows are in one list of exceptions. Under a gate they are in two, or in three if the up
 // rows may straddle the start of one.
 int window_of(const Problem& problem, const Geometry& geometry) {
   if (!problem.shape.epilogue.gated()) return portable::kWarpSize;
-  const bool straddles = problem.packed.up.first_row % (geometry.warp.rows / 2) != 0;
+  const bool straddles =
+      weights_as<PackedMatrices>(problem).up.first_row % (geometry.warp.rows / 2) != 0;
   return portable::kWarpSize / (straddles ? 4 : 2);
 }
 
@@ -36,6 +44,8 @@ Params params_of(const Problem& problem, const Plan& plan, const Geometry& geome
   if (tile_stages > INT32_MAX) {
     throw Failure(SOLGEMM_UNSUPPORTED, "k makes more stages than one launch can count");
   }
+  const auto dense = weights_as<DenseMatrices>(problem);
+  const auto packed = weights_as<PackedMatrices>(problem);
   return {.tile_columns = columns,
           .tile_tokens = geometry.tokens,
           .token_tiles = static_cast<uint32_t>(token_tiles),
@@ -55,13 +65,13 @@ Params params_of(const Problem& problem, const Plan& plan, const Geometry& geome
           .aligned_stages = static_cast<uint32_t>(shape.inputs_aligned ? shape.k / depth : 0),
           .streams_weights = token_tiles <= portable::kBandTiles,
           .window = window_of(problem, geometry),
-          .dense = {problem.tokens, problem.dense.first, problem.dense.up},
-          .packed = {PackedMatrix::of(problem.packed.first), PackedMatrix::of(problem.packed.up)},
+          .dense = {problem.tokens, dense.first, dense.up},
+          .packed = {PackedMatrix::of(packed.first), PackedMatrix::of(packed.up)},
           .output = portable::WideOutput::of(problem)};
 }
 
 const void* kernel_for(const portable::Variant& variant, solgemm_dtype dtype) {
-  if (variant.packed) return portable::packed_kernel(variant);
+  if (variant.format == WeightFormat::kPacked) return portable::packed_kernel(variant);
   return dtype == SOLGEMM_BF16 ? portable::bf16_kernel(variant) : portable::f16_kernel(variant);
 }
 

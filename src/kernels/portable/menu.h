@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/portable/geometry.h"
 #include "kernels/powers.h"
+#include "plan/portable/geometry.h"
 
 namespace solgemm::internal::portable {
 
@@ -31,7 +31,8 @@ struct Option {
     const double strips = static_cast<double>(warp.rows) / kFragment;
     const int on_a_scheduler = ceil_div(tile.consumers(), 4);
     const double mmas = 3.6 * strips * warp.tokens / kGroup;
-    const double one_warp = mmas + (warp.packed ? 36 * strips : 0) + (120 / steps);
+    const double one_warp =
+        mmas + (warp.format == WeightFormat::kPacked ? 36 * strips : 0) + (120 / steps);
     // Unaligned rows pass through L1, which is the same memory.
     const int fills = (copies == Copies::kChunks ? 1 : 3) * (tile.rows + tile.tokens);
     const double shared_memory = 0.135 * ((tile.consumers() * (warp.rows + warp.tokens)) + fills);
@@ -47,7 +48,8 @@ struct Option {
   static constexpr int stages_of(const Geometry& tile) {
     const int fitting = (kMostSharedBytes - tile.ring_offset()) / tile.stage_bytes();
     const int wanted = std::max(3, 40 * 1024 / (tile.stage_bytes() - tile.token_bytes()));
-    return std::min({fitting, kMostStages, tile.warp.packed ? wanted : kMostStages});
+    return std::min(
+        {fitting, kMostStages, tile.warp.format == WeightFormat::kPacked ? wanted : kMostStages});
   }
 
   // For a stage. An unaligned line drags in a part of its neighbours.
@@ -62,9 +64,9 @@ struct Option {
 // The tiles for one kind of call, each with its fastest variant, by ascending tokens.
 class Menu {
  public:
-  constexpr Menu(bool packed, bool in_parts, Copies copies) {
+  constexpr Menu(WeightFormat format, bool in_parts, Copies copies) {
     for (const Variant& warp : kVariants) {
-      if (warp.packed != packed || (in_parts && !warp.takes_parts)) continue;
+      if (warp.format != format || (in_parts && !warp.takes_parts)) continue;
       for (int down = 1; down <= kMostConsumers; ++down) {
         for (int across = 1; down * across <= kMostConsumers; ++across) {
           offer({{warp, down * warp.rows, across * warp.tokens}, copies});

@@ -32,9 +32,9 @@ class PackedCopier {
       for (int box = 0; box < kBoxes; ++box) {
         const auto copy_part = [&](const Part& part, int start) {
           if (pass >= part.passes) return;
-          copy_or_zeros<kChunkBytes>(box == 0 || box * packed::kUnitColumns < k_left,
-                                     target + (box * packed::kUnitBytes) + start,
-                                     part.source + offset + (box * matrix_.box_bytes), policy);
+          ptx::copy_or_zeros<kChunkBytes>(box == 0 || box * packed::kUnitColumns < k_left,
+                                          target + (box * packed::kUnitBytes) + start,
+                                          part.source + offset + (box * matrix_.box_bytes), policy);
         };
         copy_part(lows_, 0);
         copy_part(nibbles_, packed::kUnitWeights);

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "kernels/output.h"
-#include "kernels/portable/geometry.h"
+#include "kernels/epilogue/output.h"
+#include "plan/portable/geometry.h"
 #include "problem.h"
 
 namespace solgemm::internal::portable {

@@ -23,14 +23,15 @@ Copies copies_of(const Shape& shape) {
   return shape.k % 4 == 0 ? Copies::kHalves : Copies::kShifted;
 }
 
-template <bool kPacked, bool kInParts>
-constexpr std::array kMenus{Menu(kPacked, kInParts, Copies::kChunks),
-                            Menu(kPacked, kInParts, Copies::kHalves),
-                            Menu(kPacked, kInParts, Copies::kShifted)};
+template <WeightFormat kFormat, bool kInParts>
+constexpr std::array kMenus{Menu(kFormat, kInParts, Copies::kChunks),
+                            Menu(kFormat, kInParts, Copies::kHalves),
+                            Menu(kFormat, kInParts, Copies::kShifted)};
 
 const Menu& menu_for(const Shape& shape, const Parts& parts) {
-  const auto& whole = shape.packed ? kMenus<true, false> : kMenus<false, false>;
-  const auto& in_parts = shape.packed ? kMenus<true, true> : kMenus<false, true>;
+  using enum WeightFormat;
+  const auto& whole = shape.format == kPacked ? kMenus<kPacked, false> : kMenus<kDense, false>;
+  const auto& in_parts = shape.format == kPacked ? kMenus<kPacked, true> : kMenus<kDense, true>;
   return (parts.count > 1 ? in_parts : whole).at(static_cast<size_t>(copies_of(shape)));
 }
 
@@ -64,7 +65,8 @@ double modelled_ns(const Option& option, const Shape& shape, const Gpu& gpu) {
   const double steps =
       waves * static_cast<double>((shape.k + warp.depth - 1) & -warp.depth) / portable::kFragment;
   const double step = (option.tensor_cores * eighth_power(mma_slowness(gpu))) + option.other_limits;
-  const double weight_bytes = warp.packed ? 1.5 : 2 + (8.0 / warp.depth);  // short runs are slower
+  const double weight_bytes =
+      warp.format == WeightFormat::kPacked ? 1.5 : 2 + (8.0 / warp.depth);  // short runs are slower
   const double dram = static_cast<double>(weight_rows(shape)) * k * weight_bytes /
                       std::max(0.835 * gpu.dram_bytes_per_ns, 1.0);
   const double both = (eighth_power(steps) * step) + eighth_power(dram);

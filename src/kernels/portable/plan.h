@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "../../plan.h"
-#include "kernels/portable/geometry.h"
+#include "plan/portable/geometry.h"
 #include "problem.h"
 
 namespace solgemm::internal {

@@ -10,13 +10,13 @@
 namespace solgemm::internal::portable {
 
 // Runs ahead of the consumers as far as the ring allows, from one tile into the next.
-template <int kDepth, bool kPacked>
+template <int kDepth, WeightFormat kFormat>
 class Producer {
  public:
   __device__ Producer(const Params& params, int team)
       : params_(params),
         ring_(params),
-        policy_(cache_policy(params.streams_weights)),
+        policy_(ptx::cache_policy(params.streams_weights)),
         turn_(team) {}
 
   __device__ __forceinline__ void run() {
@@ -26,12 +26,13 @@ class Producer {
       fill_aligned_stages(tile);
       fill_ragged_stages(tile);
     }
-    wait_for_copies();
+    ptx::wait_for_copies();
   }
 
  private:
-  using WeightCopier = std::conditional_t<kPacked, PackedCopier<kDepth / packed::kUnitColumns>,
-                                          AlignedCopier<kDepth>>;
+  using WeightCopier =
+      std::conditional_t<kFormat == WeightFormat::kPacked,
+                         PackedCopier<kDepth / packed::kUnitColumns>, AlignedCopier<kDepth>>;
 
   [[nodiscard]] __device__ bool gated() const { return params_.output.epilogue.gated(); }
 
@@ -55,8 +56,8 @@ class Producer {
       first.copy(ring_.stage(), step, policy_);
       if (gated()) up.copy(ring_.stage(), step, policy_);
       tokens.copy(ring_.stage(), step);
-      arrive_after_copies(ring_.full());
-      if (arrives_twice(params_)) arrive(ring_.full());
+      ptx::arrive_after_copies(ring_.full());
+      if (arrives_twice(params_)) ptx::arrive(ring_.full());
     });
   }
 
@@ -64,7 +65,7 @@ class Producer {
     for_own_stages(params_.aligned_stages, params_.tile_stages, [&](uint32_t step) {
 #pragma unroll 1
       for (int source = gated() ? kUp : kFirst; source >= kTokens; --source) {
-        if constexpr (kPacked) {
+        if constexpr (kFormat != WeightFormat::kDense) {
           if (source != kTokens) {
             WeightCopier(params_, tile, source).copy(ring_.stage(), step, policy_);
             continue;
@@ -72,8 +73,8 @@ class Producer {
         }
         RaggedCopier<kDepth>(params_, tile, source).copy(ring_.stage(), step);
       }
-      arrive_after_copies(ring_.full());
-      arrive(ring_.full());
+      ptx::arrive_after_copies(ring_.full());
+      ptx::arrive(ring_.full());
     });
   }
 

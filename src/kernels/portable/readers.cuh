@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/portable/mender.cuh"
+#include "kernels/portable/exceptions.cuh"
 #include "kernels/portable/ring.cuh"
 
 namespace solgemm::internal::portable {
@@ -18,10 +18,10 @@ class DenseReader {
     ptx::pin(offset_);
   }
 
-  [[nodiscard]] __device__ Fragment fragment(uint32_t stage, int step, int index) const {
+  [[nodiscard]] __device__ ptx::Fragment fragment(uint32_t stage, int step, int index) const {
     constexpr int kStepBytes = kFragment * kElementSize;
-    return load_fragment(((stage + offset_) ^ (step % 4 * kStepBytes)) +
-                         (step / 4 * 4 * kStepBytes) + (index * kFragment * kLineBytes));
+    return ptx::load_fragment(((stage + offset_) ^ (step % 4 * kStepBytes)) +
+                              (step / 4 * 4 * kStepBytes) + (index * kFragment * kLineBytes));
   }
 
  private:
@@ -36,8 +36,8 @@ class Tokens {
       : reader_(0, first + (lane() / 16 * kGroup) + (lane() % kGroup), lane() / kGroup % 2) {}
 
   // Loaded so that each half lands in neighbouring registers, as the MMA wants it.
-  [[nodiscard]] __device__ Fragment fragment(uint32_t stage, int step, int index) const {
-    const Fragment loaded = reader_.fragment(stage, step, index);
+  [[nodiscard]] __device__ ptx::Fragment fragment(uint32_t stage, int step, int index) const {
+    const ptx::Fragment loaded = reader_.fragment(stage, step, index);
     return {{loaded.quarter[0], loaded.quarter[2], loaded.quarter[1], loaded.quarter[3]}};
   }
 
@@ -63,7 +63,7 @@ class PackedWeights {
       : params_(params),
         first_row_(first_row),
         offset_(params.weights_offset + (first_row / kGroup * kWarp.weight_group_bytes())),
-        mender_(params, shared_start() + kBarrierBytes + (consumer * kWarp.scratch_bytes())) {}
+        mender_(params, ptx::shared_base() + kBarrierBytes + (consumer * kWarp.scratch_bytes())) {}
 
   __device__ __forceinline__ uint32_t prepare(uint32_t tile, uint32_t number) {
     const uint32_t in_span = number % kSpanStages;
@@ -80,7 +80,7 @@ class PackedWeights {
       const uint32_t unit =
           stage + offset_ + (((group * kBoxes) + (step / packed::kSlices)) * packed::kUnitBytes);
       nibbles_[group] = ptx::load_shared_pair(unit + packed::kUnitWeights + (8 * lane()));
-      lows_[group] = load_shared(unit + (kChunkBytes * lane()));
+      lows_[group] = ptx::load_shared_vector(unit + (kChunkBytes * lane()));
     }
 #pragma unroll
     for (int i = 0; i < kFragments; ++i) mender_.clear_flips(step / packed::kSlices, i, flips_[i]);
@@ -90,11 +90,11 @@ class PackedWeights {
     }
   }
 
-  [[nodiscard]] __device__ __forceinline__ Fragment fragment(uint32_t /*stage*/, int step,
-                                                             int index) const {
+  [[nodiscard]] __device__ __forceinline__ ptx::Fragment fragment(uint32_t /*stage*/, int step,
+                                                                  int index) const {
     const int slice = step % packed::kSlices;
     const uint4 flips = flips_[index];
-    Fragment fragment;
+    ptx::Fragment fragment;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int group = (2 * index) + half;

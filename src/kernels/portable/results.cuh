@@ -54,8 +54,8 @@ struct Piece {
   // From a lane's four of the MMA to four neighbouring results of one token.
   __device__ static uint2 along_columns(const float* four) {
     const bool odd = lane() % 2 == 1;
-    const uint32_t lower = transposed(round_pair<Element>(four[0], four[1]));
-    const uint32_t upper = transposed(round_pair<Element>(four[2], four[3]));
+    const uint32_t lower = ptx::transposed(round_pair<Element>(four[0], four[1]));
+    const uint32_t upper = ptx::transposed(round_pair<Element>(four[2], four[3]));
     const uint32_t other = __shfl_xor_sync(~0U, odd ? lower : upper, 1);
     return odd ? uint2{other, upper} : uint2{lower, other};
   }
@@ -119,7 +119,7 @@ class Sums {
 #pragma unroll 1
     for (int piece = 0; piece < kPieces; ++piece, corner.token += kPieceGroups * kGroup) {
       // Or the compiler would keep what the pieces share, in registers that are not there.
-      asm volatile("" : "+r"(corner.row), "+r"(corner.token));
+      ptx::pin(corner.row, corner.token);
       OwnPiece{output, tile, corner}.store(pieces_[0]);
       __syncwarp();
 #pragma unroll

@@ -2,17 +2,14 @@
 
 #include <cstdint>
 
-#include "kernels/portable/instructions.cuh"
 #include "kernels/portable/params.h"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/mma.cuh"
 
 namespace solgemm::internal::portable {
 
-__device__ inline uint32_t shared_start() {
-  extern __shared__ __align__(128) uint8_t portable_shared[];
-  return static_cast<uint32_t>(__cvta_generic_to_shared(portable_shared));
-}
-
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+using ptx::lane;
 
 // A ragged stage is partly copied and partly stored, so its producers arrive once for each. One
 // arrival that the copies hold open would do, but synccheck miscounts it.
@@ -24,9 +21,9 @@ __device__ inline bool arrives_twice(const Params& params) {
 // consumer on its empty one: racecheck cannot follow one lane that arrives for its warp.
 __device__ inline void set_up_ring(const Params& params) {
   if (static_cast<int>(threadIdx.x) < 2 * params.stages) {
-    init_barrier(shared_start() + (8 * threadIdx.x),
-                 threadIdx.x % 2 == 0 ? kTeamThreads * (arrives_twice(params) ? 2 : 1)
-                                      : params.consumers * kWarpSize);
+    ptx::init_barrier(ptx::shared_base() + (8 * threadIdx.x),
+                      threadIdx.x % 2 == 0 ? kTeamThreads * (arrives_twice(params) ? 2 : 1)
+                                           : params.consumers * kWarpSize);
   }
   __syncthreads();
 }
@@ -37,10 +34,10 @@ class Ring {
   __device__ explicit Ring(const Params& params) : params_(params) {}
 
   [[nodiscard]] __device__ uint32_t stage() const {
-    return shared_start() + params_.ring_offset + (slot_ * params_.stage_bytes);
+    return ptx::shared_base() + params_.ring_offset + (slot_ * params_.stage_bytes);
   }
-  [[nodiscard]] __device__ uint32_t full() const { return shared_start() + (16 * slot_); }
-  [[nodiscard]] __device__ bool is_full() const { return phase_is_over(full(), parity_); }
+  [[nodiscard]] __device__ uint32_t full() const { return ptx::shared_base() + (16 * slot_); }
+  [[nodiscard]] __device__ bool is_full() const { return ptx::phase_is_over(full(), parity_); }
 
   __device__ void wait_until_full() const {
     while (!is_full()) {
@@ -50,13 +47,13 @@ class Ring {
 
   // Asleep, since a producer mostly waits and shares its scheduler with consumers.
   __device__ void wait_until_empty() const {
-    while (!phase_is_over(empty(), parity_ ^ 1)) __nanosleep(32);
+    while (!ptx::phase_is_over(empty(), parity_ ^ 1)) __nanosleep(32);
   }
 
   __device__ void release() const {
     __syncwarp();
     // Always true. Without a condition here, the widest variant spills on 8.0.
-    if (params_.consumers > 0) arrive(empty());
+    if (params_.consumers > 0) ptx::arrive(empty());
   }
 
   __device__ void advance() {

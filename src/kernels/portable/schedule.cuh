@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/place.cuh"
+#include "kernels/epilogue/place.cuh"
 #include "kernels/portable/params.h"
 
 namespace solgemm::internal::portable {

@@ -2,7 +2,7 @@
 // the other format.
 #pragma once
 
-#include "kernels/portable/geometry.h"
+#include "plan/portable/geometry.h"
 
 namespace solgemm::internal::portable {
 

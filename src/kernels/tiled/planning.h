@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/tiled/geometry.h"
+#include "plan/geometry.h"
 
 namespace solgemm::internal {
 
@@ -15,7 +15,7 @@ inline constexpr int kFewestTokenStages = 4;  // of one box, that hide L2's late
 inline constexpr double kLargestKeptWeightBytes = 3e6;
 
 constexpr double weight_bytes(const Shape& shape) {
-  return (shape.packed ? 1.5 : 2.0) * shape.epilogue.rows_per_column() *
+  return traits_of(shape.format).bytes_per_weight() * shape.epilogue.rows_per_column() *
          static_cast<double>(shape.n) * static_cast<double>(shape.k);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/tiled/ring.cuh"
-#include "kernels/weights/instructions.cuh"
+#include "kernels/pipeline/ring.cuh"
+#include "kernels/ptx/memory.cuh"
 #include "kernels/weights/packed.h"
 
 namespace solgemm::internal {
@@ -23,7 +23,7 @@ class PackedDecoder {
       ptx::pin(lows_[half] = unit_offset(half) + (lane * kVectorBytes));
       ptx::pin(nibbles_[half] = unit_offset(half) + packed::kUnitWeights + (lane * 8));
     }
-    ptx::pin(flips_ = shared_base() + params.tiled.shared.scratch + flips_offset(kBoxes) +
+    ptx::pin(flips_ = ptx::shared_base() + params.tiled.shared.scratch + flips_offset(kBoxes) +
                       flip_word_offset(2 * slot, is_spare(0) ? 0 : 2 * ptx::lane()));
   }
 

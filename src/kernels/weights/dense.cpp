@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/tiled/tensor_map.h"
+#include "kernels/pipeline/tensor_map.h"
 
 namespace solgemm::internal {
 namespace {
@@ -81,8 +81,9 @@ void choose_copy(const Problem& problem, const Plan& plan, int stored_rows, Dens
   auto& [layout, tiled, maps] = params;
   const Shape& shape = problem.shape;
   const bool gated = shape.epilogue.gated();
-  const InputMatrix& gate = problem.dense.first;
-  const InputMatrix& up = gated ? problem.dense.up : gate;
+  const auto& weights = std::get<DenseMatrices>(problem.weights);
+  const InputMatrix& gate = weights.first;
+  const InputMatrix& up = gated ? weights.up : gate;
   const auto gate_address = reinterpret_cast<uintptr_t>(gate.data);
   const auto up_address = reinterpret_cast<uintptr_t>(up.data);
   const uint64_t distance = std::max(gate_address, up_address) - std::min(gate_address, up_address);
@@ -119,9 +120,10 @@ void choose_first_lines(const Problem& problem, const Plan& plan, DenseParams& p
       int64_t{kWarpgroupThreads} * grid_of(plan).x / std::max(columns + up_columns, tokens);
   const int64_t fewest = shape.m <= schedule.job_tokens ? 2 : 1;  // a stream wants longer runs
   const int64_t boxes = std::max(affordable, fewest);
+  const auto& [first, up] = std::get<DenseMatrices>(problem.weights);
   FirstLines* lines = params.weights.first_lines;
-  lines[0] = first_lines_of(problem.dense.first, columns, params.tiled, boxes);
-  lines[1] = first_lines_of(problem.dense.up, up_columns, params.tiled, boxes);
+  lines[0] = first_lines_of(first, columns, params.tiled, boxes);
+  lines[1] = first_lines_of(up, up_columns, params.tiled, boxes);
   lines[2] = first_lines_of(problem.tokens, tokens, params.tiled, boxes);
 }
 

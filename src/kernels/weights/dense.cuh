@@ -1,7 +1,7 @@
 // The device side of dense weights: the producer's copies, and the consumers' MMA operand.
 #pragma once
 
-#include "kernels/tiled/ring.cuh"
+#include "kernels/pipeline/ring.cuh"
 #include "kernels/weights/dense.h"
 
 namespace solgemm::internal {

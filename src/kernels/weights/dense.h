@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/tiled/params.h"
+#include "kernels/pipeline/params.h"
 
 namespace solgemm::internal {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "kernels/tiled/tensor_map.h"
+#include "kernels/pipeline/tensor_map.h"
 
 namespace solgemm::internal {
 namespace {
@@ -71,7 +71,7 @@ void choose_first_lines(const Problem& problem, const Plan& plan, PackedParams& 
     return FirstLines{first_unit(matrix), kLineBytes, matrix.layout.unit(0, 1),
                       static_cast<uint32_t>(lines), token_lines.boxes_log2};
   };
-  const auto& [first, up] = problem.packed;
+  const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
   FirstLines* all = params.weights.first_lines;
   all[0] = index_lines(first);
   all[2] = unit_lines(first);
@@ -89,7 +89,7 @@ PackedParams make_packed_params(const Problem& problem, const Plan& plan,
   auto& [layout, tiled, maps] = params;
   tiled = make_tiled_params(problem, plan, demand, maps);
   const bool gated = problem.shape.epilogue.gated();
-  const auto& [first, up] = problem.packed;
+  const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
   layout.indexes[0] = index_of(first);
   layout.indexes[1] = index_of(gated ? up : first);
   layout.groups = static_cast<int>(ceil_div<int64_t>(problem.shape.n, kGroupRows));

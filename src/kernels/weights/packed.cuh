@@ -1,7 +1,10 @@
 // The producer's copies of packed weights.
 #pragma once
 
-#include "kernels/tiled/ptx.cuh"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/threads.cuh"
+#include "kernels/ptx/tma.cuh"
 #include "kernels/weights/packed.h"
 
 namespace solgemm::internal {

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "kernels/tiled/params.h"
-#include "kernels/weights/mender_scratch.h"
+#include "kernels/pipeline/params.h"
+#include "plan/hopper/exception_scratch.h"
 
 namespace solgemm::internal {
 

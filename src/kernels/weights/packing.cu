@@ -3,8 +3,8 @@
 #include <array>
 #include <mutex>
 
+#include "formats/packed/packer.h"
 #include "kernels/cuda_check.h"
-#include "packed/packer.h"
 
 namespace solgemm::internal::packed {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "blackwell/model/kernel.cuh"
 #include "blackwell/suite.h"
-#include "kernels/tiled/launch.h"
+#include "kernels/launch_tiled.h"
 
 namespace solgemm::test::model {
 namespace {

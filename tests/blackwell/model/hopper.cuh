@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/portable/instructions.cuh"
+#include "kernels/ptx/mma.cuh"
 
 namespace solgemm::test::model::hopper {
 
@@ -41,8 +41,8 @@ __device__ inline void exit_thread() { asm volatile("exit;" ::: "memory"); }
 template <typename Element>
 __device__ void multiply(float (&sums)[4], const uint32_t (&rows)[4],
                          const uint32_t (&columns)[2]) {
-  internal::portable::multiply<Element>(sums, {{rows[0], rows[1], rows[2], rows[3]}},
-                                        {{columns[0], 0, columns[1], 0}}, 0);
+  internal::ptx::mma<Element>(sums, {{rows[0], rows[1], rows[2], rows[3]}},
+                              {{columns[0], 0, columns[1], 0}}, 0);
 }
 
 }  // namespace solgemm::test::model::hopper

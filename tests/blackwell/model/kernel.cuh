@@ -34,7 +34,7 @@ __device__ inline uint32_t weight_copy_bytes(const TiledParams& params, DenseCop
 // Shared memory starts as NaN, so that whatever is read before it is written shows.
 __device__ inline void power_on(const DenseParams& all, int group, bool plain) {
   const TiledParams& params = all.tiled;
-  auto* shared = static_cast<uint32_t*>(__cvta_shared_to_generic(internal::shared_base()));
+  auto* shared = static_cast<uint32_t*>(__cvta_shared_to_generic(internal::ptx::shared_base()));
   for (uint32_t i = threadIdx.x; i < params.shared.total_bytes / sizeof(uint32_t); i += kThreads) {
     shared[i] = ~0U;
   }
@@ -42,7 +42,7 @@ __device__ inline void power_on(const DenseParams& all, int group, bool plain) {
   __syncthreads();
   if (threadIdx.x != 0) return;
   Sm& sm = this_sm();
-  sm.shared_start = internal::shared_base();
+  sm.shared_start = internal::ptx::shared_base();
   sm.shared = params.shared;
   sm.maps = &all.maps;
   sm.plain = plain;

@@ -5,9 +5,12 @@
 #include "blackwell/model/decode.h"
 #include "blackwell/model/hopper.cuh"
 #include "blackwell/model/model.h"
-#include "kernels/blackwell/tile.h"
-#include "kernels/tiled/params.h"
-#include "kernels/tiled/ptx.cuh"
+#include "kernels/pipeline/params.h"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/threads.cuh"
+#include "kernels/ptx/tma.cuh"
+#include "plan/blackwell/geometry.h"
 
 namespace solgemm::test::model {
 

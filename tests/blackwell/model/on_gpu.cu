@@ -1,6 +1,6 @@
 #include "blackwell/model/kernel.cuh"
 #include "cuda_backend.h"
-#include "kernels/tiled/launch.h"
+#include "kernels/launch_tiled.h"
 #include "support/device.h"
 
 namespace solgemm::test::model {

@@ -1,7 +1,3 @@
-#include "kernels/hopper/variants/dense.cuh"
+#include "kernels/hopper/variants/lookup.cuh"
 
-namespace solgemm::internal::hopper {
-
-template const void* dense_variant<SOLGEMM_BF16, Epilogues::kUsual>(const Plan& plan);
-
-}  // namespace solgemm::internal::hopper
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kDense, false, kUsual);

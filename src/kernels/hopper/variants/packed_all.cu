@@ -1,7 +1,3 @@
-#include "kernels/hopper/variants/packed.cuh"
+#include "kernels/hopper/variants/lookup.cuh"
 
-namespace solgemm::internal::hopper {
-
-template const void* packed_variant<Epilogues::kAll>(const Plan& plan);
-
-}  // namespace solgemm::internal::hopper
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kPacked, false, kAll);

@@ -1,9 +1,5 @@
-#include "kernels/hopper/variants/split.cuh"
+#include "kernels/hopper/variants/lookup.cuh"
 
-namespace solgemm::internal::hopper {
-
-template const void* split_variant<SOLGEMM_F16, false, Epilogues::kAll>(const Plan& plan);
-template const void* split_variant<SOLGEMM_BF16, false, Epilogues::kAll>(const Plan& plan);
-template const void* split_variant<SOLGEMM_BF16, true, Epilogues::kAll>(const Plan& plan);
-
-}  // namespace solgemm::internal::hopper
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_F16, kDense, true, kAll);
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kDense, true, kAll);
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kPacked, true, kAll);

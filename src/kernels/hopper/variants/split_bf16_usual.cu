@@ -1,8 +1,4 @@
-#include "kernels/hopper/variants/split.cuh"
+#include "kernels/hopper/variants/lookup.cuh"
 
-namespace solgemm::internal::hopper {
-
-template const void* split_variant<SOLGEMM_BF16, false, Epilogues::kUsual>(const Plan& plan);
-template const void* split_variant<SOLGEMM_BF16, true, Epilogues::kUsual>(const Plan& plan);
-
-}  // namespace solgemm::internal::hopper
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kDense, true, kUsual);
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_BF16, kPacked, true, kUsual);

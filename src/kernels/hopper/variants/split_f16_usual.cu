@@ -1,7 +1,3 @@
-#include "kernels/hopper/variants/split.cuh"
+#include "kernels/hopper/variants/lookup.cuh"
 
-namespace solgemm::internal::hopper {
-
-template const void* split_variant<SOLGEMM_F16, false, Epilogues::kUsual>(const Plan& plan);
-
-}  // namespace solgemm::internal::hopper
+SOLGEMM_INSTANTIATE_KERNELS(SOLGEMM_F16, kDense, true, kUsual);

@@ -3,7 +3,7 @@
 namespace solgemm::internal::portable {
 
 const void* bf16_kernel(const Variant& variant) {
-  return find_kernel<__nv_bfloat16, false>(variant);
+  return find_kernel<__nv_bfloat16, WeightFormat::kDense>(variant);
 }
 
 }  // namespace solgemm::internal::portable

@@ -5,17 +5,17 @@
 
 namespace solgemm::internal::portable {
 
-template <typename Element, bool kPacked, int kIndex = 0>
+template <typename Element, WeightFormat kFormat, int kIndex = 0>
 const void* find_kernel([[maybe_unused]] const Variant& variant) {
   if constexpr (kIndex == kVariants.size()) {
     return nullptr;
   } else {
-    if constexpr (kVariants[kIndex].packed == kPacked) {
+    if constexpr (kVariants[kIndex].format == kFormat) {
       if (variant == kVariants[kIndex]) {
         return reinterpret_cast<const void*>(portable_gemm<Element, kIndex>);
       }
     }
-    return find_kernel<Element, kPacked, kIndex + 1>(variant);
+    return find_kernel<Element, kFormat, kIndex + 1>(variant);
   }
 }
 

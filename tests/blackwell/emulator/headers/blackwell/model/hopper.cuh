@@ -5,8 +5,11 @@
 #include <bit>
 #include <cstdint>
 
-#include "kernels/numbers.cuh"
-#include "kernels/tiled/ptx.cuh"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/numbers.cuh"
+#include "kernels/ptx/threads.cuh"
+#include "kernels/ptx/tma.cuh"
 
 namespace solgemm::test::model::hopper {
 

@@ -1,0 +1,115 @@
+// How a cluster that splits K adds up its parts. Each packet of the tile has an owner, to whose
+// shared memory every CTA sends its own sums of it. The owner adds them in the order of K, and
+// stores the results.
+#pragma once
+
+#include "kernels/epilogue/fragment.cuh"
+#include "kernels/pipeline/ring.cuh"
+
+namespace solgemm::internal {
+
+// Such a cluster has one tile, so no place is written twice, and one barrier is all it needs.
+// `Consumers` has:
+//   kBarrier          its place after the ring's, in bytes
+//   warps()           how many there are
+//   width(params)     the tile's tokens
+template <typename Element, Epilogues kSet, typename Consumers>
+class PacketExchange {
+ public:
+  // `warp` counts the consumers'.
+  __device__ PacketExchange(const TiledParams& params, int warp) : params_(params), warp_(warp) {}
+
+  [[nodiscard]] __device__ static bool is_needed() { return parts() > 1; }
+
+  // By every consumer. A cluster barrier must follow.
+  __device__ void begin() const {
+    if (warp_ != 0 || !ptx::elect_one()) return;
+    const int owned = (packets() - rank() + parts() - 1) >> parts_log2();
+    ptx::init_barrier(barrier(), 1);
+    ptx::arrive_expecting(barrier(), owned * parts() * kPacketBytes);
+    ptx::fence_barrier_init();
+  }
+
+  // `block` counts the tile's weight rows in sixteens.
+  [[nodiscard]] __device__ bool has_block(int block) const {
+    return block * block_packets() < packets();
+  }
+
+  // By a warp, with a lane's four sums of the block's `index`th 8 tokens.
+  __device__ __forceinline__ void send(int block, int index, const float* sums) const {
+    const int packet = (block * block_packets()) + index;
+    const int owner = packet & (parts() - 1);
+    ptx::send_vector(ptx::in_cta(inbox(packet) + (rank() * kPacketBytes), owner),
+                     ptx::in_cta(barrier(), owner), sums);
+  }
+
+  // By every consumer, once it has sent its packets.
+  __device__ __forceinline__ void store_own_packets(const Tile& tile) const {
+    // A CTA that owns a packet stays until all have arrived, so none goes to a CTA that has left.
+    ptx::wait_barrier(barrier(), 0);
+    const int stride = Consumers::warps() * parts();
+#pragma unroll 1
+    for (int packet = (warp_ * parts()) + rank(); packet < packets(); packet += stride) {
+      add_and_store(packet, tile);
+    }
+  }
+
+ protected:
+  [[nodiscard]] __device__ int warp() const { return warp_; }
+
+ private:
+  static constexpr int kLaneSums = kVectorBytes / sizeof(float);
+
+  __device__ static int parts() { return static_cast<int>(gridDim.y); }
+  __device__ static int parts_log2() { return __ffs(parts()) - 1; }
+  __device__ static int rank() { return own_part<true>(); }
+
+  [[nodiscard]] __device__ int block_packets() const {
+    return Consumers::width(params_) / kPacketTokens;
+  }
+
+  [[nodiscard]] __device__ int packets() const {
+    const int rows = params_.schedule.tile_columns * params_.output.epilogue.rows_per_column();
+    return ceil_div(rows, kPacketRows) * block_packets();
+  }
+
+  [[nodiscard]] __device__ uint32_t barrier() const {
+    return ptx::shared_base() + params_.shared.barriers + kRingBarrierBytes + Consumers::kBarrier;
+  }
+
+  // This lane's sums of the packet's first part, in its owner. The other parts follow.
+  [[nodiscard]] __device__ uint32_t inbox(int packet) const {
+    return ptx::shared_base() + params_.shared.chunks + ((packet & -parts()) * kPacketBytes) +
+           (ptx::lane() * kVectorBytes);
+  }
+
+  __device__ __forceinline__ void add_and_store(int packet, const Tile& tile) const {
+    const Output& output = params_.output;
+    const BySide<int> corner{packet / block_packets() * kPacketRows,
+                             packet % block_packets() * kPacketTokens};
+    const FoundTile found{tile};
+    const SwappedFragment<FoundTile> own{{found, corner},
+                                         load_row_bias<Element>(output, tile, corner.m)};
+    uint4 received[kMostParts] = {};
+#pragma unroll
+    for (int part = 0; part < kMostParts; ++part) {
+      if (part >= parts()) continue;
+      received[part] = ptx::load_shared_vector(inbox(packet) + (part * kPacketBytes));
+    }
+    float totals[kLaneSums] = {};
+#pragma unroll
+    for (const uint4& part : received) {
+      add_part(totals, {__uint_as_float(part.x), __uint_as_float(part.y), __uint_as_float(part.z),
+                        __uint_as_float(part.w)});
+    }
+    finish_sums<Element, kSet>(output, own, totals);
+    if (writes_f32<kSet>(output.epilogue)) return;
+    Place<Element, int, SwappedFragment<FoundTile>>{output, own}.template store_each<Element>(
+        totals);
+  }
+
+  const TiledParams& params_;
+  int warp_;
+};
+
+}  // namespace solgemm::internal

@@ -1,0 +1,34 @@
+// The Hopper kernels' part of validate.h.
+#pragma once
+
+#include "plan/hopper/variants.h"
+
+namespace solgemm::internal::hopper {
+
+constexpr const char* broken_packed_rule(const Plan& plan, const Shape& shape) {
+  const auto& [kernel, tile, cluster, pipeline, schedule, parts] = plan;
+  if (tile.form != Form::kSwapped || pipeline.run_stages != 1 || pipeline.drains) {
+    return "a packed tile is swapped, and has neither runs nor draining";
+  }
+  if (!is_built(plan, shape)) return "no packed kernel has its tile and stage";
+  if (schedule.tail_tokens != 0 &&
+      !has_packed_tail(tile.tokens, schedule.tail_tokens, smallest_set_with(shape.epilogue))) {
+    return "no packed kernel has its tail's width";
+  }
+  return nullptr;
+}
+
+constexpr const char* broken_rule(const Plan& plan, const Shape& shape) {
+  if (plan.parts.count > 1 && !is_built(plan, shape)) {
+    return "no split-K kernel has its MMA's width";
+  }
+  if (plan.tile.format == WeightFormat::kPacked) return broken_packed_rule(plan, shape);
+  if (consumers(plan) > kMaxConsumers) return "its tile is taller than two MMAs";
+  if (!is_built(plan, shape)) return "no kernel has its MMA's width";
+  const int tail_tokens = plan.schedule.tail_tokens;
+  if (tail_tokens == 0) return nullptr;
+  if (!has_dense_tail(plan.tile.tokens, tail_tokens)) return "no kernel has its tail's width";
+  return plan.pipeline.stage_k == kBoxK ? nullptr : "a tail needs stages of one box";
+}
+
+}  // namespace solgemm::internal::hopper

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "kernels/ptx/threads.cuh"
