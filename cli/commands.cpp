@@ -11,7 +11,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "interruption.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "report/console.h"
 #include "report/run_log.h"
 #include "sm_limit.h"

@@ -8,7 +8,7 @@ target_compile_definitions(
             $<$<BOOL:${SOLGEMM_WITH_BLACKWELL}>:SOLGEMM_WITH_BLACKWELL>)
 
 set(dependencies Threads::Threads)
-add_library(solgemm_objects OBJECT api.cpp gpu.cpp operand.cpp planner.cpp problem.cpp validate.cpp cpu/gemm.cpp
+add_library(solgemm_objects OBJECT api.cpp gpu.cpp operand.cpp problem.cpp cpu/gemm.cpp
                                    cpu/packing.cpp packing.cpp)
 if(SOLGEMM_WITH_CUDA)
   list(APPEND dependencies CUDA::cudart_static)
@@ -25,6 +25,7 @@ set_target_properties(
              CXX_VISIBILITY_PRESET hidden
              CUDA_VISIBILITY_PRESET hidden
              VISIBILITY_INLINES_HIDDEN ON)
+add_subdirectory(plan)
 add_subdirectory(kernels)
 
 add_library(solgemm SHARED $<TARGET_OBJECTS:solgemm_objects>)

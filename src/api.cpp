@@ -14,7 +14,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "packing.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "problem.h"
 #include "sm_limit.h"
 #include "solgemm/solgemm.h"

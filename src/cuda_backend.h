@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "gpu.h"
-#include "plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

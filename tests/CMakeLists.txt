@@ -24,8 +24,6 @@ add_executable(
   numbers_test.cpp
   packed_arguments_test.cpp
   packing_test.cpp
-  plan_test.cpp
-  portable_plan_test.cpp
   property_test.cpp
   released_args_test.cpp
   sanitize_test.cpp
@@ -67,4 +65,5 @@ add_test(NAME ExportedSymbols
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.cmake)
 
 add_subdirectory(blackwell)
+add_subdirectory(plan)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cuda_backend.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "support/backend.h"
 
 namespace solgemm::test {

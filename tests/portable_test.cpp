@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "kernels/cuda_check.h"
-#include "kernels/portable/plan.h"
+#include "plan/portable/plan.h"
 #include "plan_backend.h"
 #include "support/checks.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan.h"
+#include "plan/plan.h"
 
 namespace solgemm::test {
 

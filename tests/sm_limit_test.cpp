@@ -5,10 +5,10 @@
 #include <iostream>
 
 #include "cuda_backend.h"
-#include "planner.h"
+#include "plan/planner.h"
+#include "plan/validate.h"
 #include "solgemm/solgemm.hpp"
 #include "support/checks.h"
-#include "validate.h"
 
 #ifdef SOLGEMM_WITH_CUDA
 #include "support/device.h"

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "kernels/hopper/launch.h"
-#include "parts.h"
+#include "plan/parts.h"
 #include "plan_backend.h"
 #include "skewed_kernels.h"
 #include "support/checks.h"

@@ -8,7 +8,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "kernels/portable/launch.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "problem.h"
 #include "solution_plans.h"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "planner.h"
+#include "plan/planner.h"
 
 namespace solgemm::cli {
 

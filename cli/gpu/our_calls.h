@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gpu/launch.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "runner.h"
 
 namespace solgemm::cli {

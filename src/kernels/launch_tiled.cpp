@@ -6,7 +6,7 @@
 #include "kernels/shared_memory.h"
 #include "kernels/weights/dense.h"
 #include "kernels/weights/packed.h"
-#include "validate.h"
+#include "plan/validate.h"
 
 namespace solgemm::internal {
 namespace {

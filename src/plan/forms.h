@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host_device.h"
-#include "plan.h"
+#include "plan/plan.h"
 
 namespace solgemm::internal {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "integers.h"
-#include "plan.h"
 #include "plan/forms.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

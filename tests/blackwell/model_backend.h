@@ -9,9 +9,9 @@
 #include "blackwell/model/model.h"
 #include "blackwell/suite.h"
 #include "cuda_backend.h"
-#include "kernels/tiled/planning.h"
-#include "parts.h"
 #include "plan/blackwell/geometry.h"
+#include "plan/parts.h"
+#include "plan/planning.h"
 #include "plan_backend.h"
 
 namespace solgemm::test {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "blackwell/model_backend.h"
-#include "kernels/blackwell/plan.h"
+#include "plan/planner.h"
 #include "sm_limit.h"
 #include "support/checks.h"
 
@@ -27,7 +27,9 @@ size_t stride(size_t when_emulated) {
 }
 
 Planner candidates_on(const Gpu& gpu) {
-  return [gpu](const Shape& shape) { return blackwell_plans(shape, gpu); };
+  return [gpu](const Shape& shape) {
+    return candidate_plans(shape, gpu, internal::Kernel::kBlackwell);
+  };
 }
 
 Backend backend_with(const std::vector<std::pair<TilePlan, ClusterPlan>>& tiles) {
@@ -43,7 +45,7 @@ Backend backend_with(const std::vector<std::pair<TilePlan, ClusterPlan>>& tiles)
 TEST_F(BlackwellModel, RunsThePlansOfTheSuite) {
   std::map<std::string, Plan> named;
   for (const Shape& shape : suite_shapes()) {
-    for (Plan plan : blackwell_plans(shape, b200())) {
+    for (Plan plan : candidate_plans(shape, b200(), internal::Kernel::kBlackwell)) {
       plan.pipeline.promotes = true;
       named[plan_name(plan)] = plan;
     }
@@ -58,7 +60,8 @@ TEST_F(BlackwellModel, RunsThePlansOfTheSuite) {
 
 TEST_F(BlackwellModel, RunsTheDefaultsOnAWholeGrid) {
   for (const int64_t m : {1, 70, 256}) {
-    const Plan plan = default_blackwell_plan({.m = m, .n = 28672, .k = 4096}, b200());
+    const Plan plan =
+        choose_plan({.m = m, .n = 28672, .k = 4096}, b200(), internal::Kernel::kBlackwell);
     const Backend backend = model_backend(always({plan}));
     ASSERT_TRUE(is_right(backend, {.m = m, .n = 28672, .k = 128}));
   }
@@ -131,7 +134,8 @@ TEST_F(BlackwellModel, GivesTheSameBitsUnderEverySmLimit) {
   const auto defaults = [](const Shape& shape) {
     std::vector<Plan> plans;
     for (const int limit : {148, 140, 37, 8, 3, 1}) {
-      add_new(plans, default_blackwell_plan(shape, with_sm_limit(b200(), limit)));
+      add_new(plans,
+              choose_plan(shape, with_sm_limit(b200(), limit), internal::Kernel::kBlackwell));
     }
     return plans;
   };

@@ -1,5 +1,3 @@
-#include "kernels/blackwell/plan.h"
-
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -10,9 +8,9 @@
 
 #include "blackwell/suite.h"
 #include "plan/blackwell/geometry.h"
-#include "planner.h"
+#include "plan/planner.h"
+#include "plan/validate.h"
 #include "sm_limit.h"
-#include "validate.h"
 
 namespace solgemm::test {
 namespace {
@@ -54,7 +52,7 @@ bool fits_a_b200(const Plan& plan, const Shape& shape) {
 
 TEST(BlackwellPlans, AreWithinTheHardwaresLimits) {
   for (const Shape& shape : shapes()) {
-    for (const Plan& plan : blackwell_plans(shape, b200())) {
+    for (const Plan& plan : candidate_plans(shape, b200(), internal::Kernel::kBlackwell)) {
       ASSERT_STREQ(broken_rule(plan, shape, b200()), nullptr) << plan_name(plan);
       ASSERT_TRUE(fits_a_b200(plan, shape))
           << plan_name(plan) << " m=" << shape.m << " n=" << shape.n;
@@ -64,7 +62,7 @@ TEST(BlackwellPlans, AreWithinTheHardwaresLimits) {
 
 TEST(BlackwellPlans, StartWithTheDefaultHaveTheirOwnNamesAndOneHasNoPair) {
   for (const Shape& shape : shapes()) {
-    const std::vector<Plan> plans = blackwell_plans(shape, b200());
+    const std::vector<Plan> plans = candidate_plans(shape, b200(), internal::Kernel::kBlackwell);
     std::set<std::string> names;
     for (const Plan& plan : plans) names.insert(plan_name(plan));
     ASSERT_EQ(plans.front(), choose_plan(shape, b200(), best_kernel(shape, b200())));
@@ -76,7 +74,7 @@ TEST(BlackwellPlans, StartWithTheDefaultHaveTheirOwnNamesAndOneHasNoPair) {
 TEST(BlackwellPlans, ReadTheSuitesWeightsOnceInLongRunsOnMostSms) {
   for (const Shape& shape : suite_shapes()) {
     if (shape.m > 256) continue;
-    const Plan plan = default_blackwell_plan(shape, b200());
+    const Plan plan = choose_plan(shape, b200(), internal::Kernel::kBlackwell);
     SCOPED_TRACE(plan_name(plan));
     EXPECT_EQ(job_grid(plan, shape).along_tokens, 1);
     EXPECT_GE(plan.pipeline.run_stages * plan.pipeline.stage_k, 128);
@@ -88,7 +86,7 @@ TEST(BlackwellPlans, ReadTheSuitesWeightsOnceInLongRunsOnMostSms) {
 }
 
 Plan default_plan(int64_t m, int64_t n, int64_t k) {
-  return default_blackwell_plan({.m = m, .n = n, .k = k}, b200());
+  return choose_plan({.m = m, .n = n, .k = k}, b200(), internal::Kernel::kBlackwell);
 }
 
 TEST(BlackwellPlans, WasteNoLanesWhereTheTensorCoresCount) {
@@ -112,7 +110,8 @@ TEST(BlackwellPlans, SplitKInAClusterOnlyForSmallBatches) {
 
 TEST(BlackwellPlans, OfferBothFormsAndGroupsWithAndWithoutPromotion) {
   std::set<std::tuple<internal::Form, int, bool>> kinds;
-  for (const Plan& plan : blackwell_plans({.m = 200, .n = 28672, .k = 4096}, b200())) {
+  for (const Plan& plan :
+       candidate_plans({.m = 200, .n = 28672, .k = 4096}, b200(), internal::Kernel::kBlackwell)) {
     kinds.emplace(plan.tile.form, plan.cluster.ctas, plan.pipeline.promotes);
   }
   EXPECT_EQ(kinds.size(), 8);
@@ -122,7 +121,7 @@ TEST(BlackwellPlans, OfferBothFormsAndGroupsWithAndWithoutPromotion) {
 TEST(BlackwellPlans, CountOnNoPairThatAWithheldSmCouldSpoil) {
   const internal::Gpu shared = with_sm_limit(b200(), 140);
   for (const Shape& shape : suite_shapes()) {
-    for (const Plan& plan : blackwell_plans(shape, shared)) {
+    for (const Plan& plan : candidate_plans(shape, shared, internal::Kernel::kBlackwell)) {
       ASSERT_LE(plan.schedule.ctas, plan.cluster.ctas == 2 ? 2 * (74 - 8) : 140) << plan_name(plan);
     }
   }
@@ -130,7 +129,8 @@ TEST(BlackwellPlans, CountOnNoPairThatAWithheldSmCouldSpoil) {
 
 TEST(BlackwellPlans, SayThatTheKernelHasNotRun) {
   const Shape shape = suite_shapes().front();
-  const std::string text = describe_plan(default_blackwell_plan(shape, b200()), shape, b200());
+  const std::string text =
+      describe_plan(choose_plan(shape, b200(), internal::Kernel::kBlackwell), shape, b200());
   EXPECT_NE(text.find("not yet run on a B200"), std::string::npos) << text;
 }
 

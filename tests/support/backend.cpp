@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "cuda_backend.h"
-#include "planner.h"
+#include "plan/planner.h"
 #include "solgemm/solgemm.hpp"
 
 #ifdef SOLGEMM_WITH_CUDA

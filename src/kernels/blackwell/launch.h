@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../../plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kernels/pipeline/tensor_map.h"
-#include "kernels/tiled/planning.h"
+#include "plan/planning.h"
 
 namespace solgemm::internal {
 namespace {

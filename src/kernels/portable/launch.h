@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/portable/plan.h"
+#include "plan/portable/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::test::model {

@@ -1,14 +1,14 @@
-#include "planner.h"
+#include "plan/planner.h"
 
 #include <array>
 #include <locale>
 #include <sstream>
 
 #include "error.h"
-#include "kernels/blackwell/plan.h"
-#include "kernels/hopper/plan.h"
-#include "kernels/portable/plan.h"
-#include "kernels/tiled/planning.h"
+#include "plan/blackwell/plan.h"
+#include "plan/hopper/plan.h"
+#include "plan/planning.h"
+#include "plan/portable/plan.h"
 
 namespace solgemm::internal {
 namespace {

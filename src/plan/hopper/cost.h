@@ -2,7 +2,7 @@
 // pipeline only the stages' length and whether it drains: the ring is taken to be as deep as fits.
 #pragma once
 
-#include "../../plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal::hopper {

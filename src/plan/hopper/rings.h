@@ -1,9 +1,9 @@
 // The rings that a tile can have: its stages' length and number, and whether they drain.
 #pragma once
 
-#include "kernels/hopper/cost.h"
-#include "kernels/tiled/planning.h"
+#include "plan/hopper/cost.h"
 #include "plan/hopper/geometry.h"
+#include "plan/planning.h"
 
 namespace solgemm::internal::hopper {
 

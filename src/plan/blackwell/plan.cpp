@@ -1,13 +1,13 @@
 // Picks among the tiles of search.h by the model of cost.h, and gives them a ring and a schedule.
-#include "kernels/blackwell/plan.h"
+#include "plan/blackwell/plan.h"
 
 #include <limits>
 #include <map>
 #include <set>
 #include <tuple>
 
-#include "kernels/blackwell/cost.h"
-#include "kernels/blackwell/search.h"
+#include "plan/blackwell/cost.h"
+#include "plan/blackwell/search.h"
 
 namespace solgemm::internal {
 namespace {

@@ -1,4 +1,4 @@
-#include "validate.h"
+#include "plan/validate.h"
 
 #include <bit>
 #include <string>
@@ -6,7 +6,7 @@
 #include "error.h"
 #include "plan/blackwell/rules.h"
 #include "plan/hopper/rules.h"
-#include "planner.h"
+#include "plan/planner.h"
 
 namespace solgemm::internal {
 namespace {

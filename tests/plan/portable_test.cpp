@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/portable/plan.h"
-#include "parts.h"
-#include "planner.h"
+#include "plan/parts.h"
+#include "plan/planner.h"
+#include "plan/portable/plan.h"
 
 namespace solgemm::internal {
 namespace {
@@ -55,7 +55,7 @@ TEST(PortablePlan, EveryOneFitsEveryCardAndHasItsOwnName) {
   for (const Gpu& gpu : cards()) {
     for (const Shape& shape : shapes()) {
       std::set<std::string> names;
-      for (const Plan& plan : portable_plans(shape, gpu)) {
+      for (const Plan& plan : candidate_plans(shape, gpu, Kernel::kPortable)) {
         expect_runnable(plan, shape, gpu);
         EXPECT_TRUE(names.insert(plan_name(plan)).second);
       }
@@ -71,7 +71,7 @@ TEST(PortablePlan, EveryVariantIsOffered) {
   for (const portable::Variant& variant : portable::kVariants) {
     const Shape shape{.m = 100, .n = 4096, .k = 4096, .format = variant.format};
     EXPECT_TRUE(std::ranges::any_of(
-        portable_plans(shape, kA100),
+        candidate_plans(shape, kA100, Kernel::kPortable),
         [&](const Plan& plan) { return portable_geometry(plan, shape).warp == variant; }))
         << variant.rows << " x " << variant.tokens << " x " << variant.depth;
   }
@@ -81,7 +81,7 @@ TEST(PortablePlan, TheDefaultUsesMostSms) {
   for (const Gpu& gpu : {kA100, kRtx3060, known_gpu("h100").value_or(Gpu{})}) {
     for (const int64_t m : {1, 16, 64, 512, 2048}) {
       for (const int64_t n : {4096, 6144, 28672}) {
-        const Plan plan = default_portable_plan({.m = m, .n = n, .k = 4096}, gpu);
+        const Plan plan = choose_plan({.m = m, .n = n, .k = 4096}, gpu, Kernel::kPortable);
         EXPECT_GT(plan.schedule.ctas, gpu.sm_count / 2) << plan_name(plan) << " at M = " << m;
       }
     }

@@ -7,8 +7,8 @@
 #include <cstdint>
 #include <utility>
 
-#include "kernels/powers.h"
 #include "plan/portable/geometry.h"
+#include "plan/smooth_max.h"
 
 namespace solgemm::internal::portable {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "integers.h"
-#include "plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

@@ -1,7 +1,7 @@
 // The constants are fitted with those of cost.cpp.
-#include "kernels/hopper/traffic.h"
+#include "plan/hopper/traffic.h"
 
-#include "kernels/powers.h"
+#include "plan/smooth_max.h"
 
 namespace solgemm::internal::hopper {
 namespace {

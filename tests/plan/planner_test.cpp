@@ -1,13 +1,13 @@
-#include "planner.h"
+#include "plan/planner.h"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
 #include "error.h"
-#include "kernels/tiled/planning.h"
 #include "plan/hopper/variants.h"
-#include "validate.h"
+#include "plan/planning.h"
+#include "plan/validate.h"
 
 namespace solgemm::internal {
 namespace {

@@ -1,7 +1,7 @@
 // What a plan makes of a call, in the terms of the models in cost.h and traffic.h.
 #pragma once
 
-#include "kernels/tiled/planning.h"
+#include "plan/planning.h"
 
 namespace solgemm::internal::hopper {
 

@@ -1,4 +1,4 @@
-#include "kernels/portable/plan.h"
+#include "plan/portable/plan.h"
 
 #include <algorithm>
 #include <array>
@@ -6,8 +6,8 @@
 #include <string>
 
 #include "error.h"
-#include "kernels/portable/menu.h"
-#include "parts.h"
+#include "plan/parts.h"
+#include "plan/portable/menu.h"
 
 namespace solgemm::internal {
 namespace {

@@ -1,12 +1,12 @@
 // The model is fitted to timings on an H100; docs/packed.md gives the reasons.
-#include "kernels/hopper/packed_plan.h"
+#include "plan/hopper/packed_plan.h"
 
 #include <cmath>
 #include <limits>
 
-#include "kernels/powers.h"
-#include "kernels/tiled/planning.h"
 #include "plan/hopper/variants.h"
+#include "plan/planning.h"
+#include "plan/smooth_max.h"
 
 namespace solgemm::internal {
 namespace {

@@ -1,10 +1,10 @@
 // No constant here was measured with this kernel: docs/blackwell.md has their sources. They are
 // clocks unless named otherwise.
-#include "kernels/blackwell/cost.h"
+#include "plan/blackwell/cost.h"
 
-#include "kernels/powers.h"
-#include "kernels/tiled/planning.h"
 #include "plan/blackwell/geometry.h"
+#include "plan/planning.h"
+#include "plan/smooth_max.h"
 
 namespace solgemm::internal::blackwell {
 namespace {

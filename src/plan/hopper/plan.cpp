@@ -1,15 +1,15 @@
 // Picks among the tiles of search.h by the model of cost.h, and gives them a schedule and a ring.
 // docs/kernels.md has the reasons.
-#include "kernels/hopper/plan.h"
+#include "plan/hopper/plan.h"
 
 #include <array>
 #include <cmath>
 #include <limits>
 
-#include "kernels/hopper/cost.h"
-#include "kernels/hopper/packed_plan.h"
-#include "kernels/hopper/rings.h"
-#include "kernels/hopper/search.h"
+#include "plan/hopper/cost.h"
+#include "plan/hopper/packed_plan.h"
+#include "plan/hopper/rings.h"
+#include "plan/hopper/search.h"
 
 namespace solgemm::internal {
 namespace {

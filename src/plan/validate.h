@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gpu.h"
-#include "plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "../../plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {

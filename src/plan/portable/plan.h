@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "../../plan.h"
+#include "plan/plan.h"
 #include "plan/portable/geometry.h"
 #include "problem.h"
 

@@ -3,7 +3,7 @@
 // is on one of L2's two sides.
 #pragma once
 
-#include "kernels/hopper/work.h"
+#include "plan/hopper/work.h"
 
 namespace solgemm::internal::hopper {
 

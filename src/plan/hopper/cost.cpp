@@ -1,9 +1,9 @@
 // The constants are clocks unless named otherwise. docs/kernels.md says how they are fitted.
-#include "kernels/hopper/cost.h"
+#include "plan/hopper/cost.h"
 
-#include "kernels/hopper/traffic.h"
-#include "kernels/powers.h"
 #include "plan/hopper/geometry.h"
+#include "plan/hopper/traffic.h"
+#include "plan/smooth_max.h"
 
 namespace solgemm::internal::hopper {
 namespace {

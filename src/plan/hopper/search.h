@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "kernels/tiled/planning.h"
-#include "parts.h"
 #include "plan/hopper/variants.h"
+#include "plan/parts.h"
+#include "plan/planning.h"
 
 namespace solgemm::internal::hopper {
 

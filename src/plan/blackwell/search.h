@@ -1,9 +1,9 @@
 // The tiles and clusters that are worth modelling.
 #pragma once
 
-#include "kernels/tiled/planning.h"
-#include "parts.h"
 #include "plan/blackwell/geometry.h"
+#include "plan/parts.h"
+#include "plan/planning.h"
 
 namespace solgemm::internal::blackwell {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gpu.h"
-#include "plan.h"
+#include "plan/plan.h"
 #include "problem.h"
 
 namespace solgemm::internal {
