@@ -1,5 +1,6 @@
+# These go with the library as nvcc builds it, and as the emulator does.
 add_library(
-  solgemm_test_support STATIC
+  solgemm_test_checks OBJECT
   support/backend.cpp
   support/case.cpp
   support/checks.cpp
@@ -9,38 +10,46 @@ add_library(
   support/packed_matrix.cpp
   support/plain_calls.cpp
   support/reference.cpp)
-target_include_directories(solgemm_test_support PUBLIC .)
-target_link_libraries(solgemm_test_support PUBLIC solgemm_common GTest::gtest)
+target_include_directories(solgemm_test_checks PUBLIC . ${PROJECT_SOURCE_DIR}/cli)
+target_compile_options(solgemm_test_checks PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
+target_link_libraries(solgemm_test_checks PUBLIC solgemm_config GTest::gtest
+                                                 $<TARGET_NAME_IF_EXISTS:CUDA::cudart_static>)
+add_library(solgemm_test_support STATIC)
+target_link_libraries(solgemm_test_support PUBLIC solgemm_test_checks solgemm_common)
+
+# The tests of the kernels' results, which the emulator can run too.
+add_library(solgemm_kernel_tests OBJECT edges_test.cpp invariance_test.cpp property_test.cpp
+                                        sanitize_test.cpp)
+target_link_libraries(solgemm_kernel_tests PUBLIC solgemm_test_checks)
 
 add_executable(
   solgemm_tests
-  invariance_test.cpp
   arguments_test.cpp
   checks_test.cpp
   cpp_header_test.cpp
   divisor_test.cpp
-  edges_test.cpp
   faults_test.cpp
   numbers_test.cpp
   packed_arguments_test.cpp
   packing_test.cpp
-  property_test.cpp
   released_args_test.cpp
-  sanitize_test.cpp
   sm_limit_test.cpp
   spill_test.cpp)
-target_link_libraries(solgemm_tests PRIVATE solgemm_test_support GTest::gtest_main)
+target_link_libraries(solgemm_tests PRIVATE solgemm_kernel_tests solgemm_test_support
+                                            GTest::gtest_main)
 # The time goes on the library and the reference; the tests themselves need only compile quickly.
 target_compile_options(solgemm_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+target_compile_options(solgemm_kernel_tests PRIVATE -O0)
 if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_test_support PRIVATE support/device.cu)
   set_source_files_properties(support/device.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=sm_80;-arch=sm_90")
-  target_sources(solgemm_tests PRIVATE portable_test.cpp streams_test.cpp)
+  target_sources(solgemm_kernel_tests PRIVATE portable_test.cpp)
+  target_sources(solgemm_tests PRIVATE streams_test.cpp)
 endif()
 if(SOLGEMM_WITH_HOPPER)
-  target_sources(solgemm_tests PRIVATE skew_test.cpp skewed_kernels.cu split_test.cpp
-                                       tail_test.cpp)
+  target_sources(solgemm_kernel_tests PRIVATE skew_test.cpp split_test.cpp tail_test.cpp)
+  target_sources(solgemm_tests PRIVATE skewed_kernels.cu)
   set_source_files_properties(skewed_kernels.cu PROPERTIES COMPILE_OPTIONS
                                                            "${SOLGEMM_HOPPER_GENCODE}")
 endif()
@@ -64,6 +73,9 @@ add_test(NAME ExportedSymbols
                  -DHEADER=${PROJECT_SOURCE_DIR}/include/solgemm/solgemm.h
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.cmake)
 
+if(SOLGEMM_WITH_CUDA)
+  add_subdirectory(emulator)
+endif()
 add_subdirectory(blackwell)
 add_subdirectory(plan)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

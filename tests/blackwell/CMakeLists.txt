@@ -14,7 +14,13 @@ if(SOLGEMM_WITH_BLACKWELL)
   set_source_files_properties(
     model/on_gpu.cu PROPERTIES COMPILE_OPTIONS
                                "-gencode=arch=compute_90a,code=sm_90a;-Xptxas=--disable-warnings")
-  add_subdirectory(emulator)
+
+  # The same tests, with no GPU.
+  add_executable(solgemm_emulated_blackwell_tests model/on_cpu.cpp)
+  target_link_libraries(solgemm_emulated_blackwell_tests PRIVATE solgemm_emulator
+                                                                 solgemm_model_tests)
+  gtest_discover_tests(solgemm_emulated_blackwell_tests DISCOVERY_MODE PRE_TEST
+                       TEST_PREFIX Emulated PROPERTIES TIMEOUT 300)
 endif()
 
 # CuTe's headers come with the Python package nvidia-cutlass.

@@ -1,5 +1,6 @@
 #include "support/checks.h"
 
+#include <algorithm>
 #include <exception>
 #include <mutex>
 #include <random>
@@ -122,7 +123,8 @@ testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t
   return tally.result();
 }
 
-testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec) {
+testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec,
+                                            const std::vector<int64_t>& sizes) {
   Operands whole(backend.memory, spec);
   if (testing::AssertionResult right = has_the_plain_bits(backend, whole); !right) return right;
 
@@ -159,10 +161,11 @@ testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& 
 
   std::mt19937_64 random(spec.seed);
   for (int64_t m = 1; m <= spec.m; ++m) {
+    if (!sizes.empty() && std::ranges::find(sizes, m) == sizes.end()) continue;
     if (defaults[m] != defaults[m - 1] || defaults[m] != defaults[m + 1]) {
       compare(batch(0, m), 0, defaults[m]);
     }
-    if (!is_in_spread(m)) continue;
+    if (sizes.empty() && !is_in_spread(m)) continue;
     const auto first_row = static_cast<int64_t>(random() % (spec.m - m + 1));
     const solgemm_args args = batch(first_row, m);
     for (const std::string& plan : backend.plans(args)) compare(args, first_row, plan);

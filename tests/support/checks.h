@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "support/backend.h"
 #include "support/case.h"
@@ -34,7 +35,8 @@ testing::AssertionResult random_cases_are_right(const Backend& backend, uint64_t
 
 // Batches cut from anywhere in the case's A give the bits that their rows have in the whole: under
 // every plan at a spread of sizes, and under the default on both sides of every change of plan.
-// The case's outputs have no padding.
-testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec);
+// If `sizes` are given, only those are tried. The case's outputs have no padding.
+testing::AssertionResult is_batch_invariant(const Backend& backend, const Case& spec,
+                                            const std::vector<int64_t>& sizes = {});
 
 }  // namespace solgemm::test

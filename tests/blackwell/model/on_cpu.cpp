@@ -3,6 +3,7 @@
 
 #include "blackwell/model/kernel.cuh"
 #include "blackwell/suite.h"
+#include "emulator/controls.h"
 #include "kernels/launch_tiled.h"
 
 namespace solgemm::test::model {
@@ -10,8 +11,11 @@ namespace {
 
 template <typename Variant>
 struct ModelledKernel {
-  static void run(const void* params) {
-    run_modelled<Variant>(*static_cast<const DenseParams*>(params));
+  // The model tells tensor maps apart by their addresses, so its threads share one copy.
+  static void run(const DenseParams own) {
+    static DenseParams params;
+    params = own;
+    run_modelled<Variant>(params);
   }
 
   static const void* address() { return reinterpret_cast<const void*>(&run); }
@@ -23,6 +27,7 @@ bool is_emulated() { return true; }
 
 Misuses run(const internal::Problem& problem, const internal::Plan& plan,
             const Sabotage& sabotage) {
+  emulator::controls.card = emulator::kB200;
   std::vector<Sm> sms(plan.schedule.ctas);
   std::vector<TensorMemory> memories(sms.size());
   std::memset(static_cast<void*>(memories.data()), 0xff, memories.size() * sizeof(TensorMemory));

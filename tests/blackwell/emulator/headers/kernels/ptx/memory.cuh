@@ -1,3 +1,0 @@
-#pragma once
-
-#include "kernels/ptx/threads.cuh"
