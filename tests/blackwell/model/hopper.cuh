@@ -8,6 +8,7 @@
 namespace solgemm::test::model::hopper {
 
 inline constexpr int kPolls = 1 << 20;  // that take some tenths of a second
+inline constexpr int kPauseNs = 100;    // after each
 
 // Whether wait_barrier would return at once.
 __device__ inline bool test_barrier(uint32_t barrier, uint32_t parity) {

@@ -128,14 +128,13 @@ __device__ inline bool expect(bool rule_holds, Misuse otherwise) {
 // Gives up in the end. Counting polls, not time, keeps a shared or slowed GPU from looking stuck.
 template <typename Condition>
 __device__ bool poll(const Condition& condition, int patience = 1) {
-  constexpr int kPauseNs = 100;
 #pragma unroll 1
   for (int i = 0; i < patience * hopper::kPolls; ++i) {
     if (condition()) {
       __threadfence();
       return true;
     }
-    __nanosleep(kPauseNs);
+    __nanosleep(hopper::kPauseNs);
   }
   return expect(false, Misuse::kTimeout);
 }

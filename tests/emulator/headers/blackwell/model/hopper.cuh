@@ -11,7 +11,8 @@
 
 namespace solgemm::test::model::hopper {
 
-inline constexpr int kPolls = 1 << 13;
+inline constexpr int kPolls = 1 << 11;
+inline constexpr int kPauseNs = 600;  // most of the emulator's time would go on polls
 
 inline bool test_barrier(uint32_t barrier, uint32_t parity) {
   return emulator::phase_is_over(barrier, parity);
