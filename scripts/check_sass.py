@@ -137,8 +137,8 @@ def disassemble(binary: Path) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary", type=Path, help="a library, object or cubin with sm_90a code")
-    found = kernels(disassemble(parser.parse_args().binary))
+    parser.add_argument("binaries", type=Path, nargs="+", help="libraries, objects or cubins")
+    found = kernels("".join(map(disassemble, parser.parse_args().binaries)))
     report = [f"{name} {fault}" for name, code in found.items() for fault in faults(code)]
     print(*report, f"check_sass: {len(report)} faults in {len(found)} kernels with wgmma", sep="\n")
     return 1 if report or not found else 0
