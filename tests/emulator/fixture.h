@@ -42,14 +42,17 @@ inline Backend sampled(size_t count, Backend backend) {
   return backend;
 }
 
-// Each call may overlap a kernel that writes its tokens, and its output too. The case has
+// Each call may overlap a kernel that writes its tokens, its bias and its output. The case has
 // SOLGEMM_CONSTANT_WEIGHTS.
 inline Backend after_a_slow_kernel(Operands& operands) {
   Backend backend = gpu_backend();
   backend.run = [&operands, run = backend.run](const solgemm_args& args) {
-    Memory(SOLGEMM_CPU).fill_with_nan(operands.a.data(), operands.a.extent());
+    for (const GuardedMatrix* input : {&operands.a, &operands.bias}) {
+      input->memory().fill_with_nan(input->data(), input->extent());
+    }
     emulator::controls.previous_kernel = [&operands] {
       operands.a.upload();
+      operands.bias.upload();
       operands.reset_outputs();
     };
     run(args);

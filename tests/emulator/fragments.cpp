@@ -38,6 +38,7 @@ void for_each_word(const Lanes& lanes, const Use& use) {
 }
 
 void load(const Lanes& lanes) {
+  drift();  // in which a stage that was freed too soon is overwritten
   for_each_word(lanes, [](uint32_t stored, uint32_t& held) { held = stored; });
 }
 

@@ -6,10 +6,11 @@ namespace {
 
 using emulator::controls;
 
-// Every ring wraps, a CTA takes several tiles, and the last are ragged on all sides.
+// Every ring wraps, a CTA takes several tiles, and the last are ragged on all sides. Rows of C are
+// stored in whole vectors only where n is a multiple of 8.
 constexpr Case kFewTokens{.m = 7, .n = 1043, .k = 648};
-constexpr Case kSomeTokens{.m = 77, .n = 531, .k = 456};
-constexpr Case kManyTokens{.m = 395, .n = 331, .k = 328};
+constexpr Case kSomeTokens{.m = 77, .n = 536, .k = 456};
+constexpr Case kManyTokens{.m = 395, .n = 328, .k = 328};
 constexpr Case kNarrowLayer{.m = 29, .n = 107, .k = 1096};
 
 // Hopper's kernel reads one packed matrix of gate and up rows only if they part between two groups.
@@ -46,7 +47,7 @@ TEST_F(EmulatedHopper, PackedHasTheDenseBitsUnderEveryPlan) {
 }
 
 TEST_F(EmulatedHopper, EveryTypeAndEpilogue) {
-  for (const Case& spec : {Case{.m = 19, .n = 267, .k = 200}, {.m = 261, .n = 267, .k = 264}}) {
+  for (const Case& spec : {Case{.m = 19, .n = 267, .k = 200}, {.m = 261, .n = 264, .k = 264}}) {
     expect_right(sampled(3, gpu_backend()), variants_of(spec));
     expect_right(sampled(3, gpu_backend()), packed_variants_of(spec));
   }
@@ -85,6 +86,7 @@ TEST_F(EmulatedHopper, IsBatchInvariant) {
 TEST_F(EmulatedHopper, WaitsForTheKernelThatItOverlaps) {
   for (Case spec : {kSomeTokens, packed(kSomeTokens), kNarrowLayer, packed(kNarrowLayer)}) {
     controls.card = spec.k == kNarrowLayer.k ? emulator::kH100 : emulator::kSmallHopper;
+    spec.with_bias = true;
     spec.flags = SOLGEMM_CONSTANT_WEIGHTS;
     Operands operands(gpu_backend().memory, spec);
     EXPECT_TRUE(is_right_under_every_plan(sampled(3, after_a_slow_kernel(operands)), operands));
