@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdint>
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -34,9 +34,8 @@ inline Backend only(const std::string& word, Backend backend) {
 inline Backend sampled(size_t count, Backend backend) {
   backend.plans = [count, all = backend.plans](const solgemm_args& args) {
     const std::vector<std::string> names = all(args);
-    if (names.size() <= count) return names;
-    std::vector<std::string> sample;
-    for (size_t i = 0; i < count; ++i) sample.push_back(names[i * names.size() / count]);
+    std::vector<std::string> sample(std::min(count, names.size()));
+    for (size_t i = 0; i < sample.size(); ++i) sample[i] = names[i * names.size() / sample.size()];
     return sample;
   };
   return backend;

@@ -85,7 +85,8 @@ void run_to_exit(const std::function<void()>& body) {
   }
   Warp& warp = *cluster->running->warp;
   warp.operands[place.lane()] = nullptr;
-  if (--warp.live > 0 && warp.waiting.count() == warp.live) finish_instruction(warp);
+  --warp.live;
+  if (warp.live > 0 && warp.waiting.count() == warp.live) finish_instruction(warp);
 }
 
 void run_thread(const std::function<void()>& body) {
@@ -155,7 +156,10 @@ void come_to_named_barrier(int barrier, int threads) {
   if (barrier < 0 || barrier >= kBarriers || threads % kWarpLanes != 0) {
     fault("there is no such named barrier");
   }
-  if (omits(Step::kNamedBarrier)) return sync_warp();
+  if (omits(Step::kNamedBarrier)) {
+    sync_warp();
+    return;
+  }
   std::pair operands{barrier, threads};
   const auto come = [](const Lanes& lanes) {
     void* live_lane = *std::ranges::find_if(lanes, [](void* lane) { return lane != nullptr; });
