@@ -1,4 +1,4 @@
-// What becomes of the fp32 sums, and the one function that does it on every back end.
+// What becomes of the fp32 accumulators, and the one function that does it on every back end.
 #pragma once
 
 #include <cstdint>
@@ -13,10 +13,10 @@ struct Epilogue {
   solgemm_epilogue gate = SOLGEMM_LINEAR;  // otherwise C = activation(gate) * up
   bool f32_output = false;
   const void* bias = nullptr;  // null, or a value for each weight row, the gate's first
-  // Null, or where a gated call's sums also go, before the activation.
-  uint16_t* gate_sums = nullptr;
-  uint16_t* up_sums = nullptr;
-  int64_t sums_stride = 0;
+  // Null, or where a gated call's accumulators also go, before the activation.
+  uint16_t* gate_preactivations = nullptr;
+  uint16_t* up_preactivations = nullptr;
+  int64_t preactivation_stride = 0;
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr bool gated() const { return gate != SOLGEMM_LINEAR; }
 
@@ -33,7 +33,7 @@ enum class Epilogues : uint8_t { kUsual, kAll };
 
 constexpr Epilogues smallest_set_with(const Epilogue& epilogue) {
   const bool usual = (epilogue.gate == SOLGEMM_LINEAR || epilogue.gate == SOLGEMM_SWIGLU) &&
-                     !epilogue.f32_output && epilogue.gate_sums == nullptr;
+                     !epilogue.f32_output && epilogue.gate_preactivations == nullptr;
   return usual ? Epilogues::kUsual : Epilogues::kAll;
 }
 
@@ -42,30 +42,31 @@ SOLGEMM_HOST_DEVICE constexpr bool writes_f32(const Epilogue& epilogue) {
   return kSet == Epilogues::kAll && epilogue.f32_output;
 }
 
-// Turns one thread's sums into results, in place. Under a gate, runs of Place::kRun sums of gate
-// and of up rows alternate, and each result takes the place of the first of its pair.
+// Turns one thread's accumulators into results, in place. Under a gate, runs of Place::kRun
+// accumulators of gate and of up rows alternate, and each result takes the place of the first of
+// its pair.
 //
-// `place` knows which tokens and weight rows the sums belong to:
+// `place` knows which tokens and weight rows the accumulators belong to:
 //   up_first()                    whether the up rows' run precedes the gate's
-//   add_bias(sums)                adds +0 where there is none, so that no padding of K shows
-//   store_preactivations(sums)    rounds and writes every sum
-//   store_f32(sums)               writes the results
+//   add_bias(accum)                adds +0 where there is none, so that no padding of K shows
+//   store_preactivations(accum)    rounds and writes every accumulator
+//   store_f32(accum)               writes the results
 // Results of 16 bits are the caller's to round and write, each kernel in its own fastest way.
 template <Epilogues kSet = Epilogues::kAll, typename Place, int kCount>
 SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue, const Place& place,
-                                                       float (&sums)[kCount]) {
+                                                       float (&accum)[kCount]) {
   constexpr int kRun = Place::kRun;
-  const auto for_each_pair = [&sums](const auto& use) {
+  const auto for_each_pair = [&accum](const auto& use) {
     SOLGEMM_UNROLL
     for (int pair = 0; pair < kCount / 2; ++pair) {
       const int first = (pair / kRun * 2 * kRun) + (pair % kRun);
-      use(sums[first], sums[first + kRun]);
+      use(accum[first], accum[first + kRun]);
     }
   };
-  place.add_bias(sums);
+  place.add_bias(accum);
   if (epilogue.gated()) {
     if constexpr (kSet == Epilogues::kAll) {
-      if (epilogue.gate_sums != nullptr) place.store_preactivations(sums);
+      if (epilogue.gate_preactivations != nullptr) place.store_preactivations(accum);
     }
     const bool up_first = place.up_first();
     const auto activate = [&](auto activation) {
@@ -82,7 +83,7 @@ SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue,
     }
   }
   if constexpr (kSet == Epilogues::kAll) {
-    if (epilogue.f32_output) place.store_f32(sums);
+    if (epilogue.f32_output) place.store_f32(accum);
   }
 }
 

@@ -86,10 +86,10 @@ Weights<Operand> set_preactivations(const solgemm_args& args, Epilogue& epilogue
   const Operand up = checked({"up_preactivations", "ld_preactivations", args.up_preactivations,
                               two ? rows : 0, args.n, args.ld_preactivations});
   if (!first.empty()) {
-    epilogue.gate_sums = static_cast<uint16_t*>(args.preactivations);
-    epilogue.up_sums =
-        two ? static_cast<uint16_t*>(args.up_preactivations) : epilogue.gate_sums + args.n;
-    epilogue.sums_stride = first.stride;
+    epilogue.gate_preactivations = static_cast<uint16_t*>(args.preactivations);
+    epilogue.up_preactivations = two ? static_cast<uint16_t*>(args.up_preactivations)
+                                     : epilogue.gate_preactivations + args.n;
+    epilogue.preactivation_stride = first.stride;
   }
   return {first, up};
 }
@@ -120,9 +120,9 @@ Problem checked_problem(const solgemm_args& args) {
       checked({"bias", "n", args.bias, args.bias == nullptr ? 0 : 1, weight_rows, weight_rows});
   const Operand c = checked({"c", "ldc", args.c, args.m, args.n, args.ldc,
                              shape.epilogue.f32_output ? int64_t{sizeof(float)} : kElementBytes});
-  const auto [gate_sums, up_sums] = set_preactivations(args, shape.epilogue);
-  for (const Operand* output : {&c, &gate_sums, &up_sums}) {
-    for (const Operand* other : {&a, &b, &up, &bias, &gate_sums, &up_sums}) {
+  const auto [gate_preactivations, up_preactivations] = set_preactivations(args, shape.epilogue);
+  for (const Operand* output : {&c, &gate_preactivations, &up_preactivations}) {
+    for (const Operand* other : {&a, &b, &up, &bias, &gate_preactivations, &up_preactivations}) {
       if (other != output && overlap(*output, *other)) {
         refuse(std::string(output->name) + " overlaps " + other->name);
       }

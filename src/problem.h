@@ -27,6 +27,11 @@ constexpr int64_t weight_rows(const Shape& shape) {
   return shape.n * shape.epilogue.rows_per_column();
 }
 
+constexpr double weight_bytes(const Shape& shape) {
+  return traits_of(shape.format).bytes_per_weight() * shape.epilogue.rows_per_column() *
+         static_cast<double>(shape.n) * static_cast<double>(shape.k);
+}
+
 // A call whose arguments have been checked.
 struct Problem {
   Shape shape;

@@ -35,10 +35,10 @@ struct Skewed {
     dawdle();
     Transport::load_5d(copy, corner);
   }
-  __device__ static void load_tokens(const internal::TiledParams& params, const Copy& copy, int k,
-                                     const internal::Tile& tile) {
+  __device__ static void load_tokens(const internal::StaticSchedule& schedule, const Copy& copy,
+                                     int k, const internal::Tile& tile) {
     dawdle();
-    Transport::load_tokens(params, copy, k, tile);
+    Transport::load_tokens(schedule, copy, k, tile);
   }
 };
 

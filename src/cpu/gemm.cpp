@@ -89,10 +89,10 @@ struct Place {
 
   void store_preactivations(const Sums& sums) const {
     const Epilogue& epilogue = problem.shape.epilogue;
-    const int64_t first = token * epilogue.sums_stride + first_column;
+    const int64_t first = token * epilogue.preactivation_stride + first_column;
     for (int i = 0; i < columns(); ++i) {
-      epilogue.gate_sums[first + i] = from_float(sums[i], problem.shape.dtype);
-      epilogue.up_sums[first + i] = from_float(sums[kRun + i], problem.shape.dtype);
+      epilogue.gate_preactivations[first + i] = from_float(sums[i], problem.shape.dtype);
+      epilogue.up_preactivations[first + i] = from_float(sums[kRun + i], problem.shape.dtype);
     }
   }
 

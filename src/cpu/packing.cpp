@@ -77,9 +77,11 @@ void decode_row(const Matrix& matrix, int64_t row, int64_t columns, uint16_t* we
     const int count = static_cast<int>(std::min<int64_t>(Vector::kWeights, columns - column));
     for (int i = 0; i < count; ++i) weights[column + i] = vector[i];
   }
-  const auto mend = [weights](int64_t column, uint32_t flips) { weights[column] ^= flips << 8; };
+  const auto correct = [weights](int64_t column, uint32_t xor_bits) {
+    weights[column] ^= xor_bits << 8;
+  };
   for (int64_t begin = 0; begin < columns; begin += kSpanColumns) {
-    matrix.for_each_exception(row, begin, std::min(columns, begin + kSpanColumns), mend);
+    matrix.for_each_exception(row, begin, std::min(columns, begin + kSpanColumns), correct);
   }
 }
 

@@ -6,7 +6,8 @@ endfunction()
 
 if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_objects PRIVATE launch_tiled.cpp shared_memory.cpp pipeline/params.cpp
-                                         pipeline/tensor_map.cpp weights/dense.cpp weights/packed.cpp)
+                                         pipeline/tensor_map.cpp schedule/static_schedule.cpp
+                                         tokens/tma_tokens.cpp weights/dense.cpp weights/packed.cpp)
   add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/variants/packed.cu portable/variants/bf16.cu
               portable/variants/f16.cu portable/launch.cu weights/packing.cu)
 endif()

@@ -4,22 +4,24 @@
 
 #include "kernels/cuda_check.h"
 #include "kernels/shared_memory.h"
-#include "kernels/weights/dense.h"
-#include "kernels/weights/packed.h"
 #include "plan/validate.h"
 
 namespace solgemm::internal {
-namespace {
 
-template <typename Layout>
-void launch_with(KernelParams<Layout> params, const TiledKernel& kernel, const Problem& problem,
-                 const Plan& plan) {
+void prepare_launch(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
+                    const Gpu& gpu) {
+  validate(plan, problem.shape, gpu);
+  allow_shared_memory(kernel.function, gpu.shared_bytes);
+}
+
+void launch_prepared(const TiledKernel& kernel, void* params, const Problem& problem,
+                     const Plan& plan) {
   std::array<cudaLaunchAttribute, 2> attributes{};
   const Grid grid = grid_of(plan);
   cudaLaunchConfig_t config{
       .gridDim = dim3(grid.x, grid.y),
       .blockDim = dim3(kernel.threads),
-      .dynamicSmemBytes = static_cast<size_t>(params.tiled.shared.total_bytes),
+      .dynamicSmemBytes = static_cast<size_t>(shared_layout(plan, kernel.demand).total_bytes),
       .stream = static_cast<cudaStream_t>(problem.stream),
       .attrs = attributes.data(),
       .numAttrs = 0};
@@ -34,20 +36,15 @@ void launch_with(KernelParams<Layout> params, const TiledKernel& kernel, const P
     attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attribute.val.programmaticStreamSerializationAllowed = 1;
   }
-  void* argument = &params;
-  check_cuda(cudaLaunchKernelExC(&config, kernel.function, &argument), "launching the kernel");
+  check_cuda(cudaLaunchKernelExC(&config, kernel.function, &params), "launching the kernel");
 }
-
-}  // namespace
 
 void launch_tiled(const TiledKernel& kernel, const Problem& problem, const Plan& plan,
                   const Gpu& gpu) {
-  validate(plan, problem.shape, gpu);
-  allow_shared_memory(kernel.function, gpu.shared_bytes);
   if (plan.tile.format == WeightFormat::kPacked) {
-    launch_with(make_packed_params(problem, plan, kernel.demand), kernel, problem, plan);
+    launch_with_policies<PackedParams>(kernel, problem, plan, gpu);
   } else {
-    launch_with(make_dense_params(problem, plan, kernel.demand), kernel, problem, plan);
+    launch_with_policies<DenseParams>(kernel, problem, plan, gpu);
   }
 }
 

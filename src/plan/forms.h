@@ -21,7 +21,8 @@ struct BySide {
 
 struct SwappedForm {
   static constexpr Form kForm = Form::kSwapped;
-  static constexpr int kSumsInAGroup = 2;  // a lane's sums before it moves on by 8 weight rows
+  static constexpr int kAccumPerGroup =
+      2;  // a lane's accumulators before it moves on by 8 weight rows
 
   template <typename Value>
   SOLGEMM_HOST_DEVICE static constexpr BySide<Value> sides(Value weights, Value tokens) {
@@ -36,7 +37,7 @@ struct SwappedForm {
 
 struct PlainForm {
   static constexpr Form kForm = Form::kPlain;
-  static constexpr int kSumsInAGroup = 4;
+  static constexpr int kAccumPerGroup = 4;
 
   template <typename Value>
   SOLGEMM_HOST_DEVICE static constexpr BySide<Value> sides(Value weights, Value tokens) {

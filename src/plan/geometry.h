@@ -26,12 +26,14 @@ inline constexpr int kGroupBytes = kGroupRows * kLineBytes;
 inline constexpr int kVectorElements = 8;
 inline constexpr int kVectorBytes = 16;
 
-inline constexpr int kPair = 2;       // clusters of 4 would leave SMs idle
-inline constexpr int kMostParts = 8;  // the largest cluster that every GPU must grant
+inline constexpr int kPair = 2;        // clusters of 4 would leave SMs idle
+inline constexpr int kMostSplits = 8;  // the largest cluster that every GPU must grant
 inline constexpr int kMaxTileTokens = 256;
 // Swapped tiles of the first width or more may end in a tail of tiles as narrow as the second.
 inline constexpr int kNarrowestWithTail = 200;
 inline constexpr int kNarrowestTail = 96;
+// Weights of up to this size gain nothing by being evicted from L2 first.
+inline constexpr double kLargestKeptWeightBytes = 3e6;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kChunkBytes = 4096;  // results leave through two such buffers a warpgroup
 inline constexpr int kWriterBytes = 2 * kChunkBytes;
@@ -40,13 +42,13 @@ inline constexpr int kBarrierBytes = 8;
 inline constexpr int kRingBarrierBytes = 2 * kMaxStages * kBarrierBytes;
 inline constexpr int kControlBytes = kRingBarrierBytes + 64;
 
-// In a cluster that splits K, sums travel in packets: a warp's 16 weight rows by 8 tokens.
+// In a cluster that splits K, accumulators travel in packets: a warp's 16 weight rows by 8 tokens.
 inline constexpr int kPacketRows = 16;
 inline constexpr int kPacketTokens = 8;
 inline constexpr int kPacketBytes = kPacketRows * kPacketTokens * sizeof(float);
 
 // What a CTA of such a cluster receives.
-constexpr int inbox_bytes(const Plan& plan) {
+constexpr int receive_buffer_bytes(const Plan& plan) {
   const int packets = ceil_div(plan.tile.rows, kPacketRows) * (plan.tile.tokens / kPacketTokens);
   return round_up(packets, plan.cluster.ctas) * kPacketBytes;
 }
@@ -55,12 +57,12 @@ constexpr int inbox_bytes(const Plan& plan) {
 struct TileDemand {
   int mma_rows;            // weight rows that the MMAs read, which may be more than the tile has
   int stored_tokens;       // token rows that each CTA holds
-  int result_bytes;        // through which sums or results pass
+  int result_bytes;        // through which accumulators or results pass
   int weight_holders = 1;  // CTAs that each hold a part of the tile's weights
   int scratch_bytes = 0;
   int token_stage_scratch_bytes = 0;  // more of it, for each stage of tokens
   int stages_at_a_time = 1;           // K is padded to a multiple of them
-  int lead_boxes = 0;  // by which one of two consumers can end a tile ahead of the other
+  int stagger_boxes = 0;  // by which one of two consumers can end a tile ahead of the other
 };
 
 // Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, scratch,
@@ -113,7 +115,7 @@ constexpr int tile_columns(const Plan& plan, const Shape& shape) {
   return plan.tile.rows / shape.epilogue.rows_per_column();
 }
 
-// What one CTA sums of a tile's K.
+// What one CTA accumulators of a tile's K.
 constexpr int own_k(const Plan& plan, const Shape& shape) {
   return plan.cluster.splits_k ? plan.parts.k : static_cast<int>(shape.k);
 }
@@ -125,15 +127,15 @@ constexpr int job_columns(const Plan& plan, const Shape& shape) {
 
 constexpr int job_tokens(const Plan& plan) { return plan.tile.tokens * cluster_tiles(plan).tokens; }
 
-// The parts of K that a cluster splits lie along y.
+// A cluster's splits of K lie along y.
 struct Grid {
   int x;
   int y;
 };
 
 constexpr Grid grid_of(const Plan& plan) {
-  const int parts = plan.cluster.splits_k ? plan.cluster.ctas : 1;
-  return {plan.schedule.ctas / parts, parts};
+  const int splits = plan.cluster.splits_k ? plan.cluster.ctas : 1;
+  return {plan.schedule.ctas / splits, splits};
 }
 
 struct JobGrid {

@@ -11,13 +11,6 @@ namespace solgemm::internal {
 
 inline constexpr int kMaxStageK = 512;
 inline constexpr int kFewestTokenStages = 4;  // of one box, that hide L2's latency
-// Smaller weights gain nothing by leaving L2 first.
-inline constexpr double kLargestKeptWeightBytes = 3e6;
-
-constexpr double weight_bytes(const Shape& shape) {
-  return traits_of(shape.format).bytes_per_weight() * shape.epilogue.rows_per_column() *
-         static_cast<double>(shape.n) * static_cast<double>(shape.k);
-}
 
 constexpr double linear_read_ns(const Shape& shape, const Gpu& gpu) {
   constexpr double kReachableShare = 0.92;

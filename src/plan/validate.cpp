@@ -38,7 +38,7 @@ const char* broken_parts_rule(const Plan& plan, const Shape& shape) {
   }
   const int stage_k = plan.pipeline.stage_k * (plan.tile.format == WeightFormat::kPacked ? 2 : 1);
   if (stage_k <= 0 || parts.k % stage_k != 0) return "a part of K is not whole stages";
-  if (parts.count > kMostParts || !std::has_single_bit(static_cast<unsigned>(parts.count)) ||
+  if (parts.count > kMostSplits || !std::has_single_bit(static_cast<unsigned>(parts.count)) ||
       int64_t{parts.count} * parts.k < shape.k) {
     return "2, 4 or 8 parts cover K";
   }

@@ -47,7 +47,7 @@ void expect_runnable(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   EXPECT_GE(plan.schedule.ctas, 1);
   EXPECT_LE(plan.schedule.ctas, gpu.sm_count);
   EXPECT_EQ(plan.parts, parts_of(shape, gpu));
-  EXPECT_TRUE(plan.parts.count == 1 || geometry.warp.takes_parts);
+  EXPECT_TRUE(plan.parts.count == 1 || geometry.warp.splits_k);
   EXPECT_EQ(plan.parts.k % geometry.warp.depth, 0);
 }
 

@@ -52,7 +52,7 @@ struct Matrix {
     return vector;
   }
 
-  // Calls use(column, flips) for the row's exceptions in [begin, end), which lies in one span.
+  // Calls use(column, xor_bits) for the row's exceptions in [begin, end), which lies in one span.
   template <typename Use>
   SOLGEMM_HOST_DEVICE void for_each_exception(int64_t row, int64_t begin, int64_t end,
                                               const Use& use) const {
@@ -77,17 +77,17 @@ struct Matrix {
       if ((span * kSpanColumns) + (int64_t{exception.box()} * kUnitColumns) >= end) return;
       if (exception.row_in_list() != own_row % kListRows) continue;
       const int64_t column = (span * kSpanColumns) + exception.column_in_span();
-      if (column >= begin && column < end) use(column, exception.flips());
+      if (column >= begin && column < end) use(column, exception.xor_bits());
     }
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE Vector vector(int64_t row, int64_t column) const {
     Vector vector = usual_vector(row, column);
-    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t flips) {
+    for_each_exception(row, column, column + Vector::kWeights, [&](int64_t at, uint32_t xor_bits) {
       const int shift = at % 2 == 0 ? 8 : 24;
       SOLGEMM_UNROLL
       for (int pair = 0; pair < 4; ++pair) {  // registers have no run-time index
-        vector.pairs[pair] ^= pair == at / 2 % 4 ? flips << shift : 0;
+        vector.pairs[pair] ^= pair == at / 2 % 4 ? xor_bits << shift : 0;
       }
     });
     return vector;

@@ -65,7 +65,7 @@ class LaneEncoder {
       const uint32_t placed = nibble << (i % 4 * 8);
       nibbles_[i / 8] |= i / 4 % 2 == 0 ? placed : (placed << 4) | (placed >> 28);
       low_[i / 4] |= (weight & 0xffU) << (i % 4 * 8);
-      flips_[i / 4] |= (magnitude_of(weight) ^ (base + offset)) << (i % 4 * 8);
+      xor_bits_[i / 4] |= (magnitude_of(weight) ^ (base + offset)) << (i % 4 * 8);
       exceptions_ |= static_cast<uint32_t>(is_exception(weight, base)) << i;
     }
   }
@@ -88,8 +88,8 @@ class LaneEncoder {
     SOLGEMM_UNROLL
     for (int i = 0; i < kLaneWeights; ++i) {
       if ((exceptions_ >> i) % 2 == 0 || index >= end) continue;
-      const uint32_t flips = (flips_[i / 4] >> (i % 4 * 8)) & 0xffU;
-      list[index++] = Exception::of(box_, group_, lane_, i, flips).bits;
+      const uint32_t xor_bits = (xor_bits_[i / 4] >> (i % 4 * 8)) & 0xffU;
+      list[index++] = Exception::of(box_, group_, lane_, i, xor_bits).bits;
     }
     return index;
   }
@@ -99,7 +99,7 @@ class LaneEncoder {
   uint32_t group_;
   uint32_t box_;
   uint32_t low_[kSlices] = {};
-  uint32_t flips_[kSlices] = {};
+  uint32_t xor_bits_[kSlices] = {};
   uint32_t nibbles_[kSlices / 2] = {};
   uint32_t exceptions_ = 0;
 };

@@ -22,6 +22,9 @@ inline constexpr int kLaneWeights = 16;
 inline constexpr int kUnitWeights = kLanes * kLaneWeights;
 inline constexpr int kUnitBytes = kUnitWeights * 3 / 2;
 
+// A kernel's XOR masks for 16 rows by a box: a nibble for each weight.
+inline constexpr int kMaskBytes = kUnitWeights;
+
 inline constexpr int kWindow = 8;
 inline constexpr int kMagnitudes = 128;  // of a high byte
 
@@ -48,10 +51,10 @@ struct Exception {
 
   // Of a lane's `i`th weight.
   SOLGEMM_HOST_DEVICE static constexpr Exception of(uint32_t box, uint32_t group, uint32_t lane,
-                                                    uint32_t i, uint32_t flips) {
+                                                    uint32_t i, uint32_t xor_bits) {
     const uint32_t word = (2 * lane) + (i / 8);
     const uint32_t nibble = (i % 4 * 2) + (i / 4 % 2);
-    return {(box << 16) | (group << 13) | (word << 7) | (nibble << 4) | (flips / kWindow)};
+    return {(box << 16) | (group << 13) | (word << 7) | (nibble << 4) | (xor_bits / kWindow)};
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr bool before(uint32_t box) const {
@@ -62,7 +65,9 @@ struct Exception {
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t word() const { return (bits >> 7) % 64; }
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t nibble() const { return (bits >> 4) % 8; }
   // Of the high byte.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t flips() const { return bits % 16 * kWindow; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t xor_bits() const {
+    return bits % 16 * kWindow;
+  }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr uint32_t row_in_list() const {
     return (group() * kUnitRows) + row_of_lane(word() / 2);
@@ -142,13 +147,13 @@ struct Layout {
 // A word of nibbles serves two slices. The odd one's are rotated, so that one mask finds both.
 inline constexpr uint32_t kNibbleMask = 0x87878787;
 
-SOLGEMM_HOST_DEVICE constexpr uint32_t turned_to(int slice, uint32_t word) {
+SOLGEMM_HOST_DEVICE constexpr uint32_t rotated_for(int slice, uint32_t word) {
   return slice % 2 == 0 ? word : (word >> 4) | (word << 28);
 }
 
 // The high bytes of a lane's slice, exceptions aside. `bases` has the row's base in every byte.
 SOLGEMM_HOST_DEVICE constexpr uint32_t high_bytes(uint32_t nibbles, int slice, uint32_t bases) {
-  return (turned_to(slice, nibbles) & kNibbleMask) + bases;
+  return (rotated_for(slice, nibbles) & kNibbleMask) + bases;
 }
 
 SOLGEMM_HOST_DEVICE constexpr uint32_t in_every_byte(uint32_t base) { return base * 0x01010101U; }

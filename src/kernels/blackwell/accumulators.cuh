@@ -8,10 +8,11 @@ namespace solgemm::internal::blackwell {
 // What follows the ring's barriers in shared memory.
 inline constexpr int kAccumulatorFullBarriers = kRingBarrierBytes;
 inline constexpr int kAccumulatorFreeBarriers =
-    kAccumulatorFullBarriers + (kAccumulators * kBarrierBytes);
-inline constexpr int kAllocationSlot = kAccumulatorFreeBarriers + (kAccumulators * kBarrierBytes);
-inline constexpr int kExchangeBarrier = kAllocationSlot + kBarrierBytes;
-static_assert(kExchangeBarrier + kBarrierBytes <= kControlBytes);
+    kAccumulatorFullBarriers + (kAccumulatorStages * kBarrierBytes);
+inline constexpr int kAllocationSlot =
+    kAccumulatorFreeBarriers + (kAccumulatorStages * kBarrierBytes);
+inline constexpr int kReductionBarrier = kAllocationSlot + kBarrierBytes;
+static_assert(kReductionBarrier + kBarrierBytes <= kControlBytes);
 
 // One role's place in the ring of two accumulators. One is full, in every CTA of the group, when
 // the multiplier's commit arrives. It is free, in the even CTA, when every storing warp of the
@@ -20,16 +21,16 @@ template <typename Variant, typename Isa>
 class Accumulators {
  public:
   // By one whole warp. A fence and a barrier of the group must follow.
-  __device__ static void init_barriers(const TiledParams& params) {
-    if (ptx::lane() >= 2 * kAccumulators) return;
+  __device__ static void init_barriers(const DenseParams& params) {
+    if (ptx::lane() >= 2 * kAccumulatorStages) return;
     ptx::init_barrier(control(params) + kAccumulatorFullBarriers + (ptx::lane() * kBarrierBytes),
-                      ptx::lane() < kAccumulators ? 1 : kStoringWarps * Isa::kCtas);
+                      ptx::lane() < kAccumulatorStages ? 1 : kStoringWarps * Isa::kCtas);
   }
 
   // By the multiplying warp and the storing warps together. Loading does not wait for it.
-  __device__ Accumulators(const TiledParams& params, bool allocates) : control_(control(params)) {
+  __device__ Accumulators(const DenseParams& params, bool allocates) : control_(control(params)) {
     const int width = Variant::mma(params, params.schedule.tile_tokens).n;
-    while (columns_ < kAccumulators * width) columns_ *= 2;
+    while (columns_ < kAccumulatorStages * width) columns_ *= 2;
     if (allocates) {
       Isa::allocate(control_ + kAllocationSlot, columns_);
       Isa::stop_allocating();
@@ -47,7 +48,7 @@ class Accumulators {
   }
 
   [[nodiscard]] __device__ uint32_t address(int lane, int column) const {
-    return base_ + (lane << 16) + (index() * (columns_ / kAccumulators)) + column;
+    return base_ + (lane << 16) + (index() * (columns_ / kAccumulatorStages)) + column;
   }
 
   __device__ void wait_free() const { wait(kAccumulatorFreeBarriers); }
@@ -65,18 +66,18 @@ class Accumulators {
   __device__ void advance() { ++uses_; }
 
  private:
-  __device__ static uint32_t control(const TiledParams& params) {
-    return ptx::shared_base() + params.shared.barriers;
+  __device__ static uint32_t control(const DenseParams& params) {
+    return ptx::shared_base() + params.pipeline.shared.barriers;
   }
 
-  [[nodiscard]] __device__ uint32_t index() const { return uses_ % kAccumulators; }
+  [[nodiscard]] __device__ uint32_t index() const { return uses_ % kAccumulatorStages; }
 
   [[nodiscard]] __device__ uint32_t barrier(int first) const {
     return control_ + first + (index() * kBarrierBytes);
   }
 
   __device__ void wait(int barriers) const {
-    ptx::wait_barrier(barrier(barriers), uses_ / kAccumulators % 2);
+    ptx::wait_barrier(barrier(barriers), uses_ / kAccumulatorStages % 2);
     Isa::fence_after_sync();
   }
 

@@ -15,11 +15,11 @@ __host__ __device__ constexpr uint64_t advanced(uint64_t descriptor, uint32_t by
   return (descriptor >> 32 << 32) | (static_cast<uint32_t>(descriptor) + (bytes >> 4));
 }
 
-// fp32 sums of two K-major operands. In a pair, `m` and `n` are those of both CTAs.
+// fp32 accumulators of two K-major operands. In a pair, `m` and `n` are those of both CTAs.
 __host__ __device__ constexpr uint32_t instruction_descriptor(bool bf16, uint32_t m, uint32_t n) {
-  constexpr uint32_t kSumsInF32 = 1U << 4;
+  constexpr uint32_t kAccumInF32 = 1U << 4;
   constexpr uint32_t kOperandsInBf16 = (1U << 7) | (1U << 10);
-  return kSumsInF32 | (bf16 ? kOperandsInBf16 : 0) | ((n / 8) << 17) | ((m / 16) << 24);
+  return kAccumInF32 | (bf16 ? kOperandsInBf16 : 0) | ((n / 8) << 17) | ((m / 16) << 24);
 }
 
 }  // namespace solgemm::internal::blackwell

@@ -10,6 +10,7 @@
 #include "kernels/pipeline/prefetch.cuh"
 #include "kernels/pipeline/producer.cuh"
 #include "kernels/pipeline/transport.cuh"
+#include "kernels/tokens/tma_loader.cuh"
 
 namespace solgemm::internal::blackwell {
 
@@ -31,20 +32,22 @@ __device__ void run_producer_warp(const DenseParams& params, int warp) {
   static_assert(kStoringWarps + kProducerWarps == kMultiplyingWarp);
   using Transport = std::conditional_t<Variant::kCtas == kPair, PairTransport<Variant, Isa>,
                                        MulticastTransport<typename Variant::TileForm>>;
-  Producer<Transport, DenseLayout, Variant::kInParts> producer(params);
+  using OwnProducer = Producer<DenseParams, typename Variant::Scheduler, Transport>;
+  OwnProducer producer(params);
   producer.begin(warp);
-  prepare_ring(params.tiled, warp, kProducerWarps, 1);  // one commit empties a stage
+  // One commit empties a stage.
+  prepare_ring(params.pipeline, warp, kProducerWarps, 1, OwnProducer::fillers(params.pipeline));
   sync_all<Variant>();
-  if (ptx::elect_one()) producer.run(warp);
+  producer.run(warp);
   sync_all<Variant>();
 }
 
 template <typename Variant, typename Isa>
 __device__ void run_multiplying_warp(const DenseParams& params) {
-  Accumulators<Variant, Isa>::init_barriers(params.tiled);
+  Accumulators<Variant, Isa>::init_barriers(params);
   ptx::fence_barrier_init();
   sync_all<Variant>();
-  const Accumulators<Variant, Isa> accumulators(params.tiled, true);
+  const Accumulators<Variant, Isa> accumulators(params, true);
   if (ptx::cluster_rank() == Variant::leader() && ptx::elect_one()) {
     Multiplier<Variant, Isa>(params, accumulators).run();
   }
@@ -53,18 +56,19 @@ __device__ void run_multiplying_warp(const DenseParams& params) {
 }
 
 template <typename Variant, typename Isa>
-__device__ void run_storing_warp(const TiledParams& params, int warp) {
-  std::conditional_t<Variant::kInParts, SplitStorer<Variant, Isa>, Storer<Variant, Isa>> storer(
+__device__ void run_storing_warp(const DenseParams& params, int warp) {
+  std::conditional_t<Variant::kSplitK, SplitStorer<Variant, Isa>, Storer<Variant, Isa>> storer(
       params, warp);
   storer.begin();
   sync_all<Variant>();
   Accumulators<Variant, Isa> accumulators(params, false);
   Accumulators<Variant, Isa> unused = accumulators;
-  for (int i = 0; i < kAccumulators; ++i, unused.advance()) unused.release();
+  for (int i = 0; i < kAccumulatorStages; ++i, unused.advance()) unused.release();
   // No sooner: the next kernel could take this SM's tensor memory, and then wait for this one.
   ptx::wait_then_let_next_kernel_start();
-  for (TileWalk walk(params.schedule); !walk.done(); walk.advance()) {
-    storer.store(walk.tile(), accumulators);
+  for (typename Variant::Scheduler scheduler(params.schedule); !scheduler.done();
+       scheduler.advance()) {
+    storer.store(scheduler.tile(), accumulators);
   }
   sync_all<Variant>();
 }
@@ -72,10 +76,10 @@ __device__ void run_storing_warp(const TiledParams& params, int warp) {
 template <typename Variant, typename Isa>
 __device__ void run_role(const DenseParams& params) {
   static_assert(Variant::kCtas == Isa::kCtas);
-  prefetch_first_lines<Variant::kInParts>(params.weights.first_lines, params.tiled);
+  prefetch_first_lines<typename Variant::Scheduler>(params.weights.first_lines, params.pipeline);
   const int warp = ptx::warp();
   if (warp < kStoringWarps) {
-    run_storing_warp<Variant, Isa>(params.tiled, warp);
+    run_storing_warp<Variant, Isa>(params, warp);
   } else if (warp < kMultiplyingWarp) {
     run_producer_warp<Variant, Isa>(params, warp - kStoringWarps);
   } else {

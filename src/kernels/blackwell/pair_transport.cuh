@@ -1,7 +1,8 @@
 #pragma once
 
 #include "kernels/blackwell/variant.cuh"
-#include "kernels/schedule/scheduler.cuh"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/tma.cuh"
 
 namespace solgemm::internal::blackwell {
 
@@ -21,8 +22,8 @@ struct PairTransport {
     Isa::pair_load_5d(signalling_even_cta(copy), corner);
   }
 
-  __device__ static void load_tokens(const TiledParams& /*params*/, const ptx::TmaCopy& copy, int k,
-                                     const Tile& tile) {
+  __device__ static void load_tokens(const StaticSchedule& /*schedule*/, const ptx::TmaCopy& copy,
+                                     int k, const Tile& tile) {
     const int share_start = Variant::kIsPlain ? 0 : ptx::cluster_rank() * (tile.tokens / kPair);
     load_2d(copy, k, tile.token + share_start);
   }

@@ -1,5 +1,5 @@
 // A storing warp's share of a tile, in each form. It leaves tensor memory a chunk at a time, which
-// is two patches. For each tile call begin, and then for each chunk start_loads, stage and write.
+// is two subtiles. For each tile call begin, and then for each chunk start_loads, stage and write.
 #pragma once
 
 #include "kernels/blackwell/accumulators.cuh"
@@ -8,11 +8,11 @@
 
 namespace solgemm::internal::blackwell {
 
-inline constexpr int kPatches = kWarpThreads / kPatchRows;
-inline constexpr int kPatchSums = kPatchRows * kPatchTokens / kWarpThreads;
-static_assert(kLoadColumns == kPatchTokens && kLoadColumns == kPatchRows);
+inline constexpr int kSubtiles = kWarpThreads / kSubtileRows;
+inline constexpr int kSubtileAccum = kSubtileRows * kSubtileTokens / kWarpThreads;
+static_assert(kLoadColumns == kSubtileTokens && kLoadColumns == kSubtileRows);
 
-using Chunk = float[kPatches][kPatchSums];
+using Chunk = float[kSubtiles][kSubtileAccum];
 
 // A warp may read only these lanes, and the 31 after.
 __device__ inline int first_lane_of(int warp) { return warp % kWarpgroupWarps * kWarpThreads; }
@@ -22,19 +22,19 @@ __device__ inline int first_lane_of(int warp) { return warp % kWarpgroupWarps * 
 template <typename Variant, typename Isa>
 class SwappedShare {
  public:
-  static constexpr int kChunkColumns = kPatchTokens;
+  static constexpr int kChunkColumns = kSubtileTokens;
 
-  __device__ SwappedShare(const TiledParams& params, int warp)
+  __device__ SwappedShare(const DenseParams& params, int warp)
       : params_(params),
         warp_(warp),
         rows_(Variant::mma(params, 0).m / kWarpgroupWarps),
-        writer_(params, warp, patch_row(0)) {}
+        writer_(params, warp, subtile_row(0)) {}
 
   __device__ void begin(const Tile& tile) {
     tile_ = {tile};
 #pragma unroll
-    for (int patch = 0; patch < kPatches; ++patch) {
-      bias_[patch] = load_row_bias<Element>(params_.output, tile, patch_row(patch));
+    for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+      bias_[subtile] = load_row_bias<Element>(params_.output, tile, subtile_row(subtile));
     }
     first_ = first_token_of(warp_ / kWarpgroupWarps);
     end_ = first_token_of((warp_ / kWarpgroupWarps) + 1);
@@ -43,35 +43,37 @@ class SwappedShare {
 
   [[nodiscard]] __device__ int first_column() const { return first_; }
   [[nodiscard]] __device__ int end_column() const { return end_; }
-  [[nodiscard]] __device__ bool has_patch(int patch) const { return patch * kPatchRows < rows_; }
+  [[nodiscard]] __device__ bool has_subtile(int subtile) const {
+    return subtile * kSubtileRows < rows_;
+  }
 
-  [[nodiscard]] __device__ int patch_row(int patch) const {
-    return (warp_ % kWarpgroupWarps * rows_) + (patch * kPatchRows);
+  [[nodiscard]] __device__ int subtile_row(int subtile) const {
+    return (warp_ % kWarpgroupWarps * rows_) + (subtile * kSubtileRows);
   }
 
   // A tile's last 8 tokens come with 8 more columns of its accumulator, which are never stored.
   __device__ void start_loads(const Accumulators<Variant, Isa>& accumulators, int column,
-                              Chunk& sums) const {
+                              Chunk& accum) const {
 #pragma unroll
-    for (int patch = 0; patch < kPatches; ++patch) {
-      if (!has_patch(patch)) continue;
-      Isa::start_load(accumulators.address(first_lane_of(warp_) + (patch * kPatchRows), column),
-                      sums[patch]);
+    for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+      if (!has_subtile(subtile)) continue;
+      Isa::start_load(accumulators.address(first_lane_of(warp_) + (subtile * kSubtileRows), column),
+                      accum[subtile]);
     }
   }
 
-  __device__ void stage(int column, Chunk& sums) const {
+  __device__ void stage(int column, Chunk& accum) const {
 #pragma unroll
-    for (int patch = 0; patch < kPatches; ++patch) {
-      if (!has_patch(patch)) continue;
-      float (&own)[kPatchSums] = sums[patch];
-      finish_sums<Element>(
+    for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+      if (!has_subtile(subtile)) continue;
+      float (&own)[kSubtileAccum] = accum[subtile];
+      run_epilogue<Element>(
           params_.output,
-          SwappedFragment<FoundTile>{{tile_, {patch_row(patch), column}}, bias_[patch]}, own);
+          SwappedFragment<KnownTile>{{tile_, {subtile_row(subtile), column}}, bias_[subtile]}, own);
       __syncwarp();
       if (params_.output.epilogue.f32_output) continue;
-      writer_.stage(0, patch * kPatchRows, round_four<Element>(own),
-                    round_four<Element>(own + (kPatchSums / 2)));
+      writer_.stage(0, subtile * kSubtileRows, round_four<Element>(own),
+                    round_four<Element>(own + (kSubtileAccum / 2)));
     }
   }
 
@@ -82,7 +84,7 @@ class SwappedShare {
 
  private:
   using Element = Variant::Element;
-  static_assert(SwappedWriter<kLanes>::kTokens == kChunkColumns);
+  static_assert(SwappedWriter<kLanes, DenseParams>::kTokens == kChunkColumns);
 
   [[nodiscard]] __device__ int first_token_of(int warpgroup) const {
     const int tokens = tile_.found.tokens;
@@ -90,12 +92,12 @@ class SwappedShare {
                ceil_div(tokens, kChunkColumns) * warpgroup / kStoringWarpgroups * kChunkColumns);
   }
 
-  const TiledParams& params_;
+  const DenseParams& params_;
   int warp_;
   int rows_;
-  SwappedWriter<kLanes> writer_;
-  FoundTile tile_{};
-  RowBias bias_[kPatches];
+  SwappedWriter<kLanes, DenseParams> writer_;
+  KnownTile tile_{};
+  RowBias bias_[kSubtiles];
   int first_ = 0;
   int end_ = 0;
 };
@@ -103,12 +105,15 @@ class SwappedShare {
 // 16 tokens of the warp's lanes, the two warpgroups taking 16 each, by all the weight rows.
 template <typename Variant, typename Isa>
 class PlainShare {
- public:
-  static constexpr int kChunkColumns = kPatches * kPatchRows;
+  using Writer = PlainWriter<DenseParams>;
+  using Output = DenseParams::Output;
 
-  __device__ PlainShare(const TiledParams& params, int warp)
+ public:
+  static constexpr int kChunkColumns = kSubtiles * kSubtileRows;
+
+  __device__ PlainShare(const DenseParams& params, int warp)
       : output_(params.output),
-        first_token_(first_lane_of(warp) + (warp / kWarpgroupWarps * kPatchTokens)),
+        first_token_(first_lane_of(warp) + (warp / kWarpgroupWarps * kSubtileTokens)),
         width_(Variant::mma(params, 0).n),
         writer_(params, warp) {}
 
@@ -121,24 +126,25 @@ class PlainShare {
   [[nodiscard]] __device__ int end_column() const { return width_; }
 
   __device__ void start_loads(const Accumulators<Variant, Isa>& accumulators, int column,
-                              Chunk& sums) const {
-    Isa::start_load(accumulators.address(first_token_, column), sums[0]);
-    if (column + kPatchRows == width_) return;
-    Isa::start_load(accumulators.address(first_token_, column + kPatchRows), sums[1]);
+                              Chunk& accum) const {
+    Isa::start_load(accumulators.address(first_token_, column), accum[0]);
+    if (column + kSubtileRows == width_) return;
+    Isa::start_load(accumulators.address(first_token_, column + kSubtileRows), accum[1]);
   }
 
-  __device__ void stage(int column, Chunk& sums) const {
+  __device__ void stage(int column, Chunk& accum) const {
 #pragma unroll
-    for (int patch = 0; patch < kPatches; ++patch) {
-      const BySide<int> corner{first_token_, column + (patch * kPatchRows)};
-      finish_sums<Element>(output_, PlainFragment<Element, FoundTile>{{tile_, corner}, output_},
-                           sums[patch]);
+    for (int subtile = 0; subtile < kSubtiles; ++subtile) {
+      const BySide<int> corner{first_token_, column + (subtile * kSubtileRows)};
+      run_epilogue<Element>(output_,
+                            PlainFragment<Element, KnownTile, Output>{{tile_, corner}, output_},
+                            accum[subtile]);
       __syncwarp();
     }
     if (output_.epilogue.f32_output) return;
-    const int group = results_of(column) % PlainWriter::kColumns / kGroupRows;
-    const auto rounded = [&](int patch, int half) {
-      return round_four<Element>(sums[patch] + (half * kPatchSums / 2));
+    const int group = results_of(column) % Writer::kColumns / kGroupRows;
+    const auto rounded = [&](int subtile, int half) {
+      return round_four<Element>(accum[subtile] + (half * kSubtileAccum / 2));
     };
     if (output_.epilogue.gated()) {
       writer_.stage(group, rounded(0, 0), rounded(1, 0));
@@ -152,7 +158,7 @@ class PlainShare {
   __device__ void write(int column) {
     const int end = column + kChunkColumns;
     if (output_.epilogue.f32_output) return;
-    if (end >= width_ || results_of(end) % PlainWriter::kColumns == 0) writer_.write();
+    if (end >= width_ || results_of(end) % Writer::kColumns == 0) writer_.write();
   }
 
  private:
@@ -165,8 +171,8 @@ class PlainShare {
   const Output& output_;
   int first_token_;
   int width_;
-  PlainWriter writer_;
-  FoundTile tile_{};
+  Writer writer_;
+  KnownTile tile_{};
 };
 
 }  // namespace solgemm::internal::blackwell

@@ -1,35 +1,34 @@
 // What is built into a kernel. Its tile's sizes and its epilogue are not.
 #pragma once
 
-#include "kernels/pipeline/params.h"
-#include "kernels/ptx/barriers.cuh"
-#include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/numbers.cuh"
 #include "kernels/ptx/threads.cuh"
-#include "kernels/ptx/tma.cuh"
+#include "kernels/schedule/static_scheduler.cuh"
+#include "kernels/tiled_params.h"
 #include "plan/blackwell/geometry.h"
 
 namespace solgemm::internal::blackwell {
 
-template <typename ElementType, typename TileFormType, int kGroup, bool kParts>
+template <typename ElementType, typename TileFormType, int kGroup, bool kSplits>
 struct Variant {
   using Element = ElementType;
   using TileForm = TileFormType;
+  using Scheduler = SchedulerOf<DenseParams, kSplits>;
   static constexpr int kCtas = kGroup;
-  static constexpr bool kInParts = kParts;
+  static constexpr bool kSplitK = kSplits;
   static constexpr bool kIsPlain = TileForm::kForm == Form::kPlain;
 
   // The MMA of a tile of so many tokens. Its M side is one CTA's.
-  __device__ static BySide<int> mma(const TiledParams& params, int tokens) {
+  __device__ static BySide<int> mma(const DenseParams& params, int tokens) {
     const int rows = params.schedule.tile_columns * params.output.epilogue.rows_per_column();
     return {mma_height(TileForm::kForm, kCtas, rows), TileForm::sides(rows, tokens).n};
   }
 
   // The rank of the CTA that multiplies for this one.
-  __device__ static int leader() { return kInParts && kCtas == 1 ? ptx::cluster_rank() : 0; }
+  __device__ static int leader() { return kSplitK && kCtas == 1 ? ptx::cluster_rank() : 0; }
 
   __device__ static bool in_cluster() {
-    return kCtas == kPair || (kInParts && ptx::cluster_size() > 1);
+    return kCtas == kPair || (kSplitK && ptx::cluster_size() > 1);
   }
 };
 

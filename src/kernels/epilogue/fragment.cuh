@@ -1,18 +1,18 @@
-// A warp's sums as the tensor cores leave them: 16 of the MMA's M side by some of its N side. Lane
-// l has m = l / 4 and l / 4 + 8, and n = 2 * (l % 4) and the next of every 8. Each form is a `Sums`
-// of kernels/place.cuh, and `Source` finds its tile.
+// A warp's accumulators as the tensor cores leave them: 16 of the MMA's M side by some of its N
+// side. Lane l has m = l / 4 and l / 4 + 8, and n = 2 * (l % 4) and the next of every 8. Each form
+// is a `Accum` of place.cuh, and `Source` finds its tile.
 #pragma once
 
 #include "kernels/epilogue/place.cuh"
-#include "kernels/schedule/scheduler.cuh"
-#include "plan/forms.h"
+#include "kernels/ptx/threads.cuh"
+#include "plan/geometry.h"
 
 namespace solgemm::internal {
 
 inline constexpr int kWarpRows = 16;
 
 // A source that has its tile at hand.
-struct FoundTile {
+struct KnownTile {
   Tile found;
 
   [[nodiscard]] __device__ Tile tile() const { return found; }
@@ -20,7 +20,7 @@ struct FoundTile {
 
 template <typename TileForm, typename Source>
 struct Fragment {
-  static constexpr int kRun = TileForm::kSumsInAGroup;
+  static constexpr int kRun = TileForm::kAccumPerGroup;
 
   const Source& source;
   BySide<int> corner;  // within the tile
@@ -48,7 +48,7 @@ struct RowBias {
 };
 
 // `row` is the warp's first weight row within the tile.
-template <typename Element>
+template <typename Element, typename Output>
 __device__ RowBias load_row_bias(const Output& output, const Tile& tile, int row) {
   if (output.epilogue.bias == nullptr) return {};
   const uint32_t own_row = row + (ptx::lane() / 4);
@@ -61,24 +61,24 @@ struct SwappedFragment : Fragment<SwappedForm, Source> {
   RowBias bias;
 
   template <int kCount>
-  __device__ __forceinline__ void add_bias(float (&sums)[kCount]) const {
+  __device__ __forceinline__ void add_bias(float (&accum)[kCount]) const {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      sums[i] = __fadd_rn(sums[i], i % 4 < 2 ? bias.first : bias.second);
+      accum[i] = __fadd_rn(accum[i], i % 4 < 2 ? bias.first : bias.second);
     }
   }
 };
 
-template <typename Element, typename Source>
+template <typename Element, typename Source, typename Output>
 struct PlainFragment : Fragment<PlainForm, Source> {
   const Output& output;
 
   // A lane has two weight rows of every 8, so the warp loads each bias once and passes it round.
   template <int kCount>
-  __device__ __forceinline__ void add_bias(float (&sums)[kCount]) const {
+  __device__ __forceinline__ void add_bias(float (&accum)[kCount]) const {
     if (output.epilogue.bias == nullptr) {
 #pragma unroll
-      for (float& sum : sums) sum = __fadd_rn(sum, 0.0F);
+      for (float& value : accum) value = __fadd_rn(value, 0.0F);
       return;
     }
     constexpr int kRows = 2 * kCount;
@@ -95,8 +95,8 @@ struct PlainFragment : Fragment<PlainForm, Source> {
       for (int i = 0; i < 2; ++i) {
         const float bias = __shfl_sync(~0U, biases[row / kWarpThreads],
                                        (row % kWarpThreads) + (ptx::lane() % 4 * 2) + i);
-        sums[(row / 2) + i] = __fadd_rn(sums[(row / 2) + i], bias);
-        sums[(row / 2) + i + 2] = __fadd_rn(sums[(row / 2) + i + 2], bias);
+        accum[(row / 2) + i] = __fadd_rn(accum[(row / 2) + i], bias);
+        accum[(row / 2) + i + 2] = __fadd_rn(accum[(row / 2) + i + 2], bias);
       }
     }
   }
@@ -108,8 +108,8 @@ struct WrittenFragment : Base {
   Writer& writer;
 
   template <int kCount>
-  __device__ __forceinline__ void store_preactivations(const float (&sums)[kCount]) const {
-    writer.template write_preactivations<Element>(this->tile(), this->corner.m, sums);
+  __device__ __forceinline__ void store_preactivations(const float (&accum)[kCount]) const {
+    writer.template write_preactivations<Element>(this->tile(), this->corner.m, accum);
   }
 };
 

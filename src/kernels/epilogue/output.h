@@ -3,20 +3,26 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/epilogue/rows.h"
 #include "problem.h"
 
 namespace solgemm::internal {
 
-// Where a kernel's results go. `Index` counts rows and columns.
-template <typename Index>
+// Where a kernel's results go. It is a policy of KernelParams. `IndexType` counts rows and columns.
+template <typename IndexType, typename RowsPolicy = StridedRows>
 struct OutputOf {
+  using Index = IndexType;
+  template <typename Element>
+  using Cursor = RowsPolicy::template Cursor<Element>;
+
   void* data;
   int64_t stride;
   Index rows;
   Index columns;
   uint8_t alignment;  // the bytes that one store may write: 16, or what all rows start and end on
-  uint8_t sums_alignment;  // the same of the preactivations
+  uint8_t preactivation_alignment;  // the same of the preactivations
   bool up_first;  // in each 16 weight rows of a gated tile, the 8 up rows precede the 8 gate rows
+  RowsPolicy row_map;
   Epilogue epilogue;
 
   // Whether C's rows are made of aligned 16-byte vectors.
@@ -31,10 +37,13 @@ struct OutputOf {
             .rows = static_cast<Index>(problem.shape.m),
             .columns = static_cast<Index>(problem.shape.n),
             .alignment = store_bytes(problem.output, problem.output_stride, problem.shape.n),
-            .sums_alignment =
-                std::min(store_bytes(epilogue.gate_sums, epilogue.sums_stride, problem.shape.n),
-                         store_bytes(epilogue.up_sums, epilogue.sums_stride, problem.shape.n)),
+            .preactivation_alignment =
+                std::min(store_bytes(epilogue.gate_preactivations, epilogue.preactivation_stride,
+                                     problem.shape.n),
+                         store_bytes(epilogue.up_preactivations, epilogue.preactivation_stride,
+                                     problem.shape.n)),
             .up_first = false,
+            .row_map = {},
             .epilogue = epilogue};
   }
 
@@ -44,7 +53,5 @@ struct OutputOf {
     return static_cast<uint8_t>(row_alignment(data, stride | columns, kAlignedBytes));
   }
 };
-
-using Output = OutputOf<int>;  // TMA's coordinates have 32 bits
 
 }  // namespace solgemm::internal

@@ -1,10 +1,11 @@
-// How a cluster that splits K adds up its parts. Each packet of the tile has an owner, to whose
-// shared memory every CTA sends its own sums of it. The owner adds them in the order of K, and
-// stores the results.
+// How a cluster that splits K adds up its splits. Each packet of the tile has an owner, to whose
+// shared memory every CTA sends its own accumulators of it. The owner adds them in the order of K,
+// and stores the results.
 #pragma once
 
 #include "kernels/epilogue/fragment.cuh"
 #include "kernels/pipeline/ring.cuh"
+#include "kernels/schedule/split_k.cuh"
 
 namespace solgemm::internal {
 
@@ -13,20 +14,20 @@ namespace solgemm::internal {
 //   kBarrier          its place after the ring's, in bytes
 //   warps()           how many there are
 //   width(params)     the tile's tokens
-template <typename Element, Epilogues kSet, typename Consumers>
-class PacketExchange {
+template <typename Element, Epilogues kSet, typename Consumers, typename Params>
+class SplitReduction {
  public:
   // `warp` counts the consumers'.
-  __device__ PacketExchange(const TiledParams& params, int warp) : params_(params), warp_(warp) {}
+  __device__ SplitReduction(const Params& params, int warp) : params_(params), warp_(warp) {}
 
-  [[nodiscard]] __device__ static bool is_needed() { return parts() > 1; }
+  [[nodiscard]] __device__ static bool is_needed() { return splits() > 1; }
 
   // By every consumer. A cluster barrier must follow.
   __device__ void begin() const {
     if (warp_ != 0 || !ptx::elect_one()) return;
-    const int owned = (packets() - rank() + parts() - 1) >> parts_log2();
+    const int owned = (packets() - rank() + splits() - 1) >> splits_log2();
     ptx::init_barrier(barrier(), 1);
-    ptx::arrive_expecting(barrier(), owned * parts() * kPacketBytes);
+    ptx::arrive_expecting(barrier(), owned * splits() * kPacketBytes);
     ptx::fence_barrier_init();
   }
 
@@ -35,21 +36,21 @@ class PacketExchange {
     return block * block_packets() < packets();
   }
 
-  // By a warp, with a lane's four sums of the block's `index`th 8 tokens.
-  __device__ __forceinline__ void send(int block, int index, const float* sums) const {
+  // By a warp, with a lane's four accumulators of the block's `index`th 8 tokens.
+  __device__ __forceinline__ void send(int block, int index, const float* accum) const {
     const int packet = (block * block_packets()) + index;
-    const int owner = packet & (parts() - 1);
-    ptx::send_vector(ptx::in_cta(inbox(packet) + (rank() * kPacketBytes), owner),
-                     ptx::in_cta(barrier(), owner), sums);
+    const int owner = packet & (splits() - 1);
+    ptx::send_vector(ptx::in_cta(receive_slot(packet) + (rank() * kPacketBytes), owner),
+                     ptx::in_cta(barrier(), owner), accum);
   }
 
   // By every consumer, once it has sent its packets.
   __device__ __forceinline__ void store_own_packets(const Tile& tile) const {
     // A CTA that owns a packet stays until all have arrived, so none goes to a CTA that has left.
     ptx::wait_barrier(barrier(), 0);
-    const int stride = Consumers::warps() * parts();
+    const int stride = Consumers::warps() * splits();
 #pragma unroll 1
-    for (int packet = (warp_ * parts()) + rank(); packet < packets(); packet += stride) {
+    for (int packet = (warp_ * splits()) + rank(); packet < packets(); packet += stride) {
       add_and_store(packet, tile);
     }
   }
@@ -58,11 +59,11 @@ class PacketExchange {
   [[nodiscard]] __device__ int warp() const { return warp_; }
 
  private:
-  static constexpr int kLaneSums = kVectorBytes / sizeof(float);
+  static constexpr int kLaneAccum = kVectorBytes / sizeof(float);
 
-  __device__ static int parts() { return static_cast<int>(gridDim.y); }
-  __device__ static int parts_log2() { return __ffs(parts()) - 1; }
-  __device__ static int rank() { return own_part<true>(); }
+  __device__ static int splits() { return static_cast<int>(gridDim.y); }
+  __device__ static int splits_log2() { return __ffs(splits()) - 1; }
+  __device__ static int rank() { return SchedulerOf<Params, true>::split(); }
 
   [[nodiscard]] __device__ int block_packets() const {
     return Consumers::width(params_) / kPacketTokens;
@@ -74,41 +75,42 @@ class PacketExchange {
   }
 
   [[nodiscard]] __device__ uint32_t barrier() const {
-    return ptx::shared_base() + params_.shared.barriers + kRingBarrierBytes + Consumers::kBarrier;
+    return ptx::shared_base() + params_.pipeline.shared.barriers + kRingBarrierBytes +
+           Consumers::kBarrier;
   }
 
-  // This lane's sums of the packet's first part, in its owner. The other parts follow.
-  [[nodiscard]] __device__ uint32_t inbox(int packet) const {
-    return ptx::shared_base() + params_.shared.chunks + ((packet & -parts()) * kPacketBytes) +
-           (ptx::lane() * kVectorBytes);
+  // This lane's accumulators of the packet's first split, in its owner. The other splits follow.
+  [[nodiscard]] __device__ uint32_t receive_slot(int packet) const {
+    return ptx::shared_base() + params_.pipeline.shared.chunks +
+           ((packet & -splits()) * kPacketBytes) + (ptx::lane() * kVectorBytes);
   }
 
   __device__ __forceinline__ void add_and_store(int packet, const Tile& tile) const {
-    const Output& output = params_.output;
+    const auto& output = params_.output;
     const BySide<int> corner{packet / block_packets() * kPacketRows,
                              packet % block_packets() * kPacketTokens};
-    const FoundTile found{tile};
-    const SwappedFragment<FoundTile> own{{found, corner},
+    const KnownTile found{tile};
+    const SwappedFragment<KnownTile> own{{found, corner},
                                          load_row_bias<Element>(output, tile, corner.m)};
-    uint4 received[kMostParts] = {};
+    uint4 received[kMostSplits] = {};
 #pragma unroll
-    for (int part = 0; part < kMostParts; ++part) {
-      if (part >= parts()) continue;
-      received[part] = ptx::load_shared_vector(inbox(packet) + (part * kPacketBytes));
+    for (int split = 0; split < kMostSplits; ++split) {
+      if (split >= splits()) continue;
+      received[split] = ptx::load_shared_vector(receive_slot(packet) + (split * kPacketBytes));
     }
-    float totals[kLaneSums] = {};
+    float totals[kLaneAccum] = {};
 #pragma unroll
-    for (const uint4& part : received) {
-      add_part(totals, {__uint_as_float(part.x), __uint_as_float(part.y), __uint_as_float(part.z),
-                        __uint_as_float(part.w)});
+    for (const uint4& split : received) {
+      add_split(totals, {__uint_as_float(split.x), __uint_as_float(split.y),
+                         __uint_as_float(split.z), __uint_as_float(split.w)});
     }
-    finish_sums<Element, kSet>(output, own, totals);
+    run_epilogue<Element, kSet>(output, own, totals);
     if (writes_f32<kSet>(output.epilogue)) return;
-    Place<Element, int, SwappedFragment<FoundTile>>{output, own}.template store_each<Element>(
-        totals);
+    Place<Element, typename Params::Output, SwappedFragment<KnownTile>>{output, own}
+        .template store_each<Element>(totals);
   }
 
-  const TiledParams& params_;
+  const Params& params_;
   int warp_;
 };
 

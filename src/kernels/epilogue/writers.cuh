@@ -1,17 +1,16 @@
 // Rounded results pass through shared memory, so that they reach C in whole lines. There is a
-// writer for each form of tile. Both take patches of 16 weight rows by 16 tokens from a warp's
+// writer for each form of tile. Both take subtiles of 16 weight rows by 16 tokens from a warp's
 // fragment.
 #pragma once
 
 #include "kernels/epilogue/stores.cuh"
 #include "kernels/pipeline/ring.cuh"
 #include "kernels/ptx/numbers.cuh"
-#include "kernels/schedule/scheduler.cuh"
 
 namespace solgemm::internal {
 
-inline constexpr int kPatchRows = 16;
-inline constexpr int kPatchTokens = 16;
+inline constexpr int kSubtileRows = 16;
+inline constexpr int kSubtileTokens = 16;
 
 // Four results: of two neighbours along the MMA's N side, at m and at m + 8.
 template <typename Element>
@@ -19,21 +18,24 @@ __device__ uint2 round_four(const float* results) {
   return {round_pair<Element>(results[0], results[1]), round_pair<Element>(results[2], results[3])};
 }
 
-// Turns a warpgroup's finished patches round in shared memory and writes them to C in whole lines,
-// a chunk of kRows weight rows at a time. Each warp stages two patches of every chunk.
-template <int kRows>
+// Turns a warpgroup's finished subtiles round in shared memory and writes them to C in whole
+// lines, a chunk of kRows weight rows at a time. Each warp stages two subtiles of every chunk.
+template <int kRows, typename Params>
 class SwappedWriter {
+  using Output = Params::Output;
+  using Cursor = OutputCursor<Output>;
+
  public:
   static constexpr int kTokens = kChunkBytes / (2 * kRows);
 
-  // `warp` counts those that store. Its patches start at `row` of the chunk's rows.
-  __device__ SwappedWriter(const TiledParams& params, int warp, uint32_t row)
+  // `warp` counts those that store. Its subtiles start at `row` of the chunk's rows.
+  __device__ SwappedWriter(const Params& params, int warp, uint32_t row)
       : params_(params), warpgroup_(warp / kWarpgroupWarps) {
     const uint32_t buffer =
-        ptx::shared_base() + params.shared.chunks + (warpgroup_ * 2 * kChunkBytes);
+        ptx::shared_base() + params.pipeline.shared.chunks + (warpgroup_ * 2 * kChunkBytes);
     const uint32_t lane = ptx::lane();
     const uint32_t vector = staged_vector(row, params.output.epilogue.gated());
-    patch_ = buffer + offset((lane / 16 * 8) + (lane % 8), vector);
+    subtile_ = buffer + offset((lane / 16 * 8) + (lane % 8), vector);
     source_ = buffer + offset(own_token(), own_vector());
   }
 
@@ -48,9 +50,9 @@ class SwappedWriter {
     cursor_.columns_left = min(cursor_.columns_left, group_start + group_columns - column);
   }
 
-  // The patch starts at `token` of the chunk, and `row` past the warp's first: 0 or kPatchRows.
+  // The subtile starts at `token` of the chunk, and `row` past the warp's first: 0 or kSubtileRows.
   __device__ void stage(int token, int row, const uint2& early, const uint2& late) const {
-    const uint32_t vectors = row / (params_.output.epilogue.gated() ? kPatchRows : kGroupRows);
+    const uint32_t vectors = row / (params_.output.epilogue.gated() ? kSubtileRows : kGroupRows);
     stage_moved(token, vectors, early, late);
   }
 
@@ -67,16 +69,17 @@ class SwappedWriter {
     write_all<Element>(Target::c_of(params_.output), cursor_, 0, results);
   }
 
-  // The same for a gated tile's sums. The warp's weight rows start at `first_row` of the tile.
+  // The same for a gated tile's accumulators. The warp's weight rows start at `first_row` of the
+  // tile.
   template <typename Element, int kCount>
   __device__ __forceinline__ void write_preactivations(const Tile& tile, int first_row,
-                                                       const float (&sums)[kCount]) {
+                                                       const float (&accum)[kCount]) {
     const Target target = Target::preactivations_of(params_.output, own_vector() % 2 == 1);
     const int column = (first_row / kRows * kRows / 2) + (own_vector() / 2 * kVectorElements);
-    OutputCursor cursor =
+    Cursor cursor =
         cursor_at(params_.output, target, tile, tile.token + own_token(), tile.column + column);
     const uint32_t row = first_row % kRows;
-    write_all<Element>(target, cursor, staged_vector(row, true) ^ staged_vector(row, false), sums);
+    write_all<Element>(target, cursor, staged_vector(row, true) ^ staged_vector(row, false), accum);
   }
 
  private:
@@ -84,40 +87,40 @@ class SwappedWriter {
   static constexpr int kHalf = kTokens / 2;
   static_assert(kHalf * kRowVectors == kWarpgroupThreads, "a thread writes a vector of each half");
 
-  // A gated patch has no second row: that half goes to columns that are never written.
+  // A gated subtile has no second row: that half goes to columns that are never written.
   __device__ static uint32_t staged_vector(uint32_t row, bool gated) {
     const uint32_t second_row = ptx::lane() / 8 % 2;
-    return gated ? (row / kPatchRows) + (second_row * kRowVectors / 2)
+    return gated ? (row / kSubtileRows) + (second_row * kRowVectors / 2)
                  : (row / kGroupRows) + second_row;
   }
 
   __device__ void stage_moved(int token, uint32_t vectors, const uint2& early,
                               const uint2& late) const {
     ptx::store_matrices_transposed(
-        (patch_ ^ (vectors * kVectorBytes)) + (token * kRowVectors * kVectorBytes),
+        (subtile_ ^ (vectors * kVectorBytes)) + (token * kRowVectors * kVectorBytes),
         {early.x, early.y, late.x, late.y});
   }
 
   template <bool kWholeVectors = false>
-  __device__ void write_chunk(const Target& target, OutputCursor& cursor) {
+  __device__ void write_chunk(const Target& target, Cursor& cursor) {
     ptx::sync_threads(1 + warpgroup_, kWarpgroupThreads);
     write_vectors<2, kHalf, kWholeVectors>(target, cursor, {source_, source_ + (kChunkBytes / 2)});
-    cursor.destination += kTokens * target.stride;
+    cursor.destination.skip_tokens(kTokens, target.stride);
     cursor.tokens_left -= kTokens;
-    patch_ += to_other_buffer_;
+    subtile_ += to_other_buffer_;
     source_ += to_other_buffer_;
     to_other_buffer_ = -to_other_buffer_;
   }
 
   template <typename Element, int kCount>
-  __device__ __forceinline__ void write_all(const Target& target, OutputCursor& cursor,
-                                            uint32_t vectors, const float (&sums)[kCount]) {
+  __device__ __forceinline__ void write_all(const Target& target, Cursor& cursor, uint32_t vectors,
+                                            const float (&accum)[kCount]) {
     constexpr int kWidth = 2 * kCount;
 #pragma unroll
-    for (int token = 0; token < kWidth; token += kPatchTokens) {
-      const int end = min(token + kPatchTokens, kWidth);
-      stage_moved(token % kTokens, vectors, round_four<Element>(&sums[token / 2]),
-                  round_four<Element>(&sums[(end / 2) - 4]));
+    for (int token = 0; token < kWidth; token += kSubtileTokens) {
+      const int end = min(token + kSubtileTokens, kWidth);
+      stage_moved(token % kTokens, vectors, round_four<Element>(&accum[token / 2]),
+                  round_four<Element>(&accum[(end / 2) - 4]));
       if (end % kTokens == 0 || end == kWidth) write_chunk(target, cursor);
     }
   }
@@ -130,24 +133,28 @@ class SwappedWriter {
     return ((token * kRowVectors) + (vector ^ (token % 8))) * kVectorBytes;
   }
 
-  const TiledParams& params_;
+  const Params& params_;
   int warpgroup_;
-  uint32_t patch_;   // where this lane stages
-  uint32_t source_;  // and what it then writes
+  uint32_t subtile_;  // where this lane stages
+  uint32_t source_;   // and what it then writes
   int to_other_buffer_ = kChunkBytes;
-  OutputCursor cursor_;
+  Cursor cursor_;
 };
 
 // A warp's 16 tokens are whole lines of C already, so it needs no barrier.
+template <typename Params>
 class PlainWriter {
+  using Cursor = OutputCursor<typename Params::Output>;
+
  public:
   static constexpr int kColumns = kLineBytes / 2;
 
   // `warp` counts those that store.
-  __device__ PlainWriter(const TiledParams& params, int warp)
+  __device__ PlainWriter(const Params& params, int warp)
       : params_(params),
-        buffer_(ptx::shared_base() + params.shared.chunks + (warp * kPatchTokens * kLineBytes)) {
-    static_assert(kWarpgroupWarps * kPatchTokens * kLineBytes == 2 * kChunkBytes);
+        buffer_(ptx::shared_base() + params.pipeline.shared.chunks +
+                (warp * kSubtileTokens * kLineBytes)) {
+    static_assert(kWarpgroupWarps * kSubtileTokens * kLineBytes == 2 * kChunkBytes);
   }
 
   // The warp's tokens start at `first_token` of the tile.
@@ -157,11 +164,12 @@ class PlainWriter {
                         tile.column + (ptx::lane() % 8 * kVectorElements));
   }
 
-  // The patch starts at this group of 8 columns of the chunk.
+  // The subtile starts at this group of 8 columns of the chunk.
   __device__ void stage(int group, const uint2& left, const uint2& right) const {
     const uint32_t lane = ptx::lane();
-    ptx::store_matrices(address(lane % kPatchTokens, lane / kPatchTokens) ^ (group * kVectorBytes),
-                        {left.x, left.y, right.x, right.y});
+    ptx::store_matrices(
+        address(lane % kSubtileTokens, lane / kSubtileTokens) ^ (group * kVectorBytes),
+        {left.x, left.y, right.x, right.y});
   }
 
   template <bool kWholeVectors = false>
@@ -169,21 +177,20 @@ class PlainWriter {
     write_chunk<kWholeVectors>(Target::c_of(params_.output), cursor_, kColumns);
   }
 
-  // Stages and writes a gated tile's sums at once.
+  // Stages and writes a gated tile's accumulators at once.
   template <typename Element, int kCount>
   __device__ __forceinline__ void write_preactivations(const Tile& tile, int first_token,
-                                                       const float (&sums)[kCount]) {
+                                                       const float (&accum)[kCount]) {
     constexpr int kGroups = kCount / 4;
     constexpr int kChunkGroups = kColumns / kGroupRows;
     const int lane = ptx::lane();
     const Target target = Target::preactivations_of(params_.output, lane % 2 == 1);
-    OutputCursor cursor =
-        cursor_at(params_.output, target, tile, tile.token + first_token + (lane / 8),
-                  tile.column + (lane % 8 / 2 * kVectorElements));
+    Cursor cursor = cursor_at(params_.output, target, tile, tile.token + first_token + (lane / 8),
+                              tile.column + (lane % 8 / 2 * kVectorElements));
 #pragma unroll
     for (int group = 0; group < kGroups; group += 2) {
-      stage(group % kChunkGroups, round_four<Element>(&sums[4 * group]),
-            round_four<Element>(&sums[4 * (group + 1)]));
+      stage(group % kChunkGroups, round_four<Element>(&accum[4 * group]),
+            round_four<Element>(&accum[4 * (group + 1)]));
       const int end = group + 2;
       if (end % kChunkGroups == 0 || end == kGroups) write_chunk(target, cursor, kColumns / 2);
     }
@@ -191,14 +198,14 @@ class PlainWriter {
 
  private:
   template <bool kWholeVectors = false>
-  __device__ void write_chunk(const Target& target, OutputCursor& cursor, int columns) const {
+  __device__ void write_chunk(const Target& target, Cursor& cursor, int columns) const {
     const uint32_t lane = ptx::lane();
     __syncwarp();
     const auto source = [&](uint32_t token) { return address(token + (lane / 8), lane % 8); };
     write_vectors<4, 4, kWholeVectors>(
         target, cursor, {source(0), source(4), source(0) + kGroupBytes, source(4) + kGroupBytes});
     __syncwarp();
-    cursor.destination += columns;
+    cursor.destination.skip_columns(columns);
     cursor.columns_left -= columns;
   }
 
@@ -207,9 +214,9 @@ class PlainWriter {
     return buffer_ + (token * kLineBytes) + ((vector ^ (token % 8)) * kVectorBytes);
   }
 
-  const TiledParams& params_;
+  const Params& params_;
   uint32_t buffer_;
-  OutputCursor cursor_;
+  Cursor cursor_;
 };
 
 }  // namespace solgemm::internal

@@ -1,11 +1,14 @@
-// What both Hopper kernels are made of: warpgroup 0 produces, and mends packed weights; one or two
-// more consume.
+// What every Hopper kernel is made of. Warpgroup 0 has the producer's warps and the weights' helper
+// warps. One or two more warpgroups are consumers, whose class says what the kernel multiplies.
 #pragma once
 
 #include "kernels/pipeline/prefetch.cuh"
 #include "kernels/pipeline/producer.cuh"
 #include "kernels/pipeline/transport.cuh"
 #include "kernels/ptx/wgmma.cuh"
+#include "kernels/schedule/static_scheduler.cuh"
+#include "kernels/tiled_params.h"
+#include "kernels/tokens/tma_loader.cuh"
 #include "plan/hopper/geometry.h"
 
 namespace solgemm::internal::hopper {
@@ -17,25 +20,26 @@ __device__ inline int consumer_warps() {
   return (static_cast<int>(blockDim.x) / kWarpThreads) - kWarpgroupWarps;
 }
 
-template <typename Consumer, typename Transport, typename Layout>
-__device__ __forceinline__ void run_roles(const KernelParams<Layout>& params) {
-  using OwnProducer = Producer<Transport, Layout, Consumer::kInParts>;
+template <typename Consumer, typename Transport, typename Params>
+__device__ __forceinline__ void run_roles(const Params& params) {
+  using OwnProducer = Producer<Params, typename Consumer::Scheduler, Transport>;
+  constexpr bool kHasHelpers = Params::Weights::kHelperWarps > 0;
   constexpr int kGained = Consumer::kRegisters - kRegistersAtLaunch;
-  prefetch_first_lines<Consumer::kInParts>(params.weights.first_lines, params.tiled);
+  prefetch_first_lines<typename Consumer::Scheduler>(params.weights.first_lines, params.pipeline);
   const int warp = ptx::warp();
-  const int mender = warp - OwnProducer::kWarps;
+  const int helper = warp - OwnProducer::kWarps;
   Consumer consumer(params, warp - kWarpgroupWarps);
   OwnProducer producer(params);
   if (warp < kWarpgroupWarps) {
     producer.begin(warp);
-    if constexpr (Layout::kMenders > 0) {
-      if (mender >= 0) typename Consumer::OwnMender(params, mender).begin();
+    if constexpr (kHasHelpers) {
+      if (helper >= 0) typename Consumer::Helper(params, helper).begin();
     }
   } else {
     consumer.begin();
     const int warps = consumer_warps();
-    prepare_ring(params.tiled, warp - kWarpgroupWarps, warps, warps * params.tiled.schedule.cluster,
-                 1 + Layout::kMenders);
+    prepare_ring(params.pipeline, warp - kWarpgroupWarps, warps, warps * params.schedule.cluster,
+                 OwnProducer::fillers(params.pipeline));
   }
   // Outside the roles' branches: with no cluster this is a __syncthreads.
   ptx::cluster_arrive_relaxed();
@@ -50,9 +54,9 @@ __device__ __forceinline__ void run_roles(const KernelParams<Layout>& params) {
       ptx::shrink_registers<kRegistersAtLaunch - (kMaxConsumers * kGained)>();
     }
     if (warp < OwnProducer::kWarps) {
-      if (ptx::elect_one()) producer.run(warp);
-    } else if constexpr (Layout::kMenders > 0) {
-      typename Consumer::OwnMender(params, mender).run();
+      producer.run(warp);
+    } else if constexpr (kHasHelpers) {
+      typename Consumer::Helper(params, helper).run();
     }
   }
 }

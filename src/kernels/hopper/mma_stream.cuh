@@ -11,30 +11,30 @@ namespace solgemm::internal::hopper {
 
 // The four warps must run the same wgmma instructions, so no branch here depends on timing. The
 // functions are forced inline because a call would make the compiler serialise the MMAs.
-template <typename Element, int kWidth, typename TileForm>
+template <typename Element, int kWidth, typename TileForm, typename Params>
 class MmaStream {
  public:
-  using Sums = float[kWidth / 2];
+  using Accum = float[kWidth / 2];
 
-  __device__ MmaStream(const DenseParams& params, int warpgroup, int own_part = 0)
-      : params_(params.tiled),
+  __device__ MmaStream(const Params& params, int warpgroup, int split = 0)
+      : params_(params),
         layout_(params.weights),
         first_group_(warpgroup * kMmaRows / kGroupRows),
-        ring_(params.tiled),
-        release_(params.tiled, own_part) {}
+        ring_(params.pipeline),
+        release_(params.schedule.cluster, split) {}
 
   // Stages of this tile that have been started.
   [[nodiscard]] __device__ int step() const { return step_; }
 
   // Starts one more stage, and then others until `end`. The last may be left running.
-  __device__ __forceinline__ void multiply_until(Sums& sums, int end, bool in_tail) {
+  __device__ __forceinline__ void multiply_until(Accum& accum, int end, bool in_tail) {
     if constexpr (TileForm::kForm == Form::kSwapped && kWidth >= kNarrowestWithTail) {
       if (in_tail) {
-        multiply_tail<kNarrowestTail, kWidth>(sums, end);
+        multiply_tail<kNarrowestTail, kWidth>(accum, end);
         return;
       }
     }
-    multiply_stages<kWidth>(sums, end);
+    multiply_stages<kWidth>(accum, end);
   }
 
   __device__ __forceinline__ void drain() {
@@ -42,30 +42,30 @@ class MmaStream {
     release_.flush();
   }
 
-  __device__ __forceinline__ void finish_tile(Sums& sums) {
+  __device__ __forceinline__ void finish_tile(Accum& accum) {
     drain();
     step_ = 0;
 #pragma unroll
-    for (float& sum : sums) ptx::pin(sum);
+    for (float& value : accum) ptx::pin(value);
   }
 
  private:
   // An MMA's width is part of the instruction, so this bisects [kFrom, kTo) for the tail's.
   template <int kFrom, int kTo>
-  __device__ __forceinline__ void multiply_tail(Sums& sums, int end) {
+  __device__ __forceinline__ void multiply_tail(Accum& accum, int end) {
     constexpr int kMiddle = kFrom + ((kTo - kFrom) / 2 / kWidthStep * kWidthStep);
     if constexpr (kMiddle == kFrom) {
-      multiply_stages<kFrom>(sums, end);
+      multiply_stages<kFrom>(accum, end);
     } else if (params_.schedule.tail_tokens < kMiddle) {
-      multiply_tail<kFrom, kMiddle>(sums, end);
+      multiply_tail<kFrom, kMiddle>(accum, end);
     } else {
-      multiply_tail<kMiddle, kTo>(sums, end);
+      multiply_tail<kMiddle, kTo>(accum, end);
     }
   }
 
   // Narrow tiles feel every instruction of this loop.
   template <int kUsedWidth>
-  __device__ __forceinline__ void multiply_stages(Sums& sums, int end) {
+  __device__ __forceinline__ void multiply_stages(Accum& accum, int end) {
     const ByOperand<int> first_groups = TileForm::operands(first_group_, 0);
     const uint32_t weight_offset = first_groups.weights * layout_.group_stride;
     const uint32_t token_offset = first_groups.tokens * kGroupBytes;
@@ -74,29 +74,29 @@ class MmaStream {
       uint32_t weights = first_weight_box(layout_, ring_) + weight_offset;
       uint32_t tokens = ring_.tokens() + token_offset;
       const uint32_t empty_barrier = ring_.empty_barrier();
-      // Here and not at the loop's end, so that the caller's chores run under the MMAs.
-      if (kUsedWidth == kWidth && params_.drains) drain();
+      // Here and not at the loop's end, so that the caller's stores run under the MMAs.
+      if (kUsedWidth == kWidth && params_.pipeline.drains) drain();
       ring_.wait_full();
-      multiply_box<kUsedWidth>(sums, weights, tokens, step_);
+      multiply_box<kUsedWidth>(accum, weights, tokens, step_);
       ring_.advance();
       ptx::wgmma_wait<1>();
       release_.flush();
       release_.hold(empty_barrier);
       if constexpr (kUsedWidth == kWidth) {  // a tail has stages of one box
 #pragma unroll 1
-        for (int box = 1; box < params_.stage_boxes; ++box) {
+        for (int box = 1; box < params_.pipeline.stage_boxes; ++box) {
           weights += layout_.box_stride;
-          tokens += params_.shared.token_box_bytes;
-          multiply_box<kUsedWidth>(sums, weights, tokens, 1);
+          tokens += params_.pipeline.shared.token_box_bytes;
+          multiply_box<kUsedWidth>(accum, weights, tokens, 1);
         }
       }
     } while (++step_ < end);
   }
 
   template <int kUsedWidth>
-  __device__ __forceinline__ void multiply_box(Sums& sums, uint32_t weights, uint32_t tokens,
+  __device__ __forceinline__ void multiply_box(Accum& accum, uint32_t weights, uint32_t tokens,
                                                int accumulate) const {
-    auto& used = reinterpret_cast<float (&)[kUsedWidth / 2]>(sums);
+    auto& used = reinterpret_cast<float (&)[kUsedWidth / 2]>(accum);
     const int group_stride = layout_.group_stride;
     ptx::wgmma_fence();
 #pragma unroll
@@ -108,8 +108,8 @@ class MmaStream {
     ptx::wgmma_commit();
   }
 
-  const TiledParams& params_;
-  const DenseLayout& layout_;
+  const Params& params_;
+  const DenseWeights& layout_;
   int first_group_;  // of the rows on the MMA's M side
   Ring ring_;
   int step_ = 0;

@@ -1,6 +1,6 @@
 // A warpgroup's rounded results, which wait in registers and leave for C a chunk at a time. For
 // each tile call expect, take, and store_chunk in order. Registers have no run-time index, so in
-// store_chunk every patch has its own predicated instruction.
+// store_chunk every subtile has its own predicated instruction.
 #pragma once
 
 #include "kernels/epilogue/fragment.cuh"
@@ -10,102 +10,107 @@
 namespace solgemm::internal::hopper {
 
 // For a kernel with no registers in which results could wait.
-template <typename Element, Epilogues kSet, int kCount>
-__device__ __forceinline__ void store_at_once(const Output& output, SwappedWriter<kMmaRows>& writer,
-                                              const SwappedFragment<FoundTile>& fragment,
-                                              float (&sums)[kCount]) {
-  using Own = WrittenFragment<Element, SwappedFragment<FoundTile>, SwappedWriter<kMmaRows>>;
-  finish_sums<Element, kSet>(output, Own{fragment, writer}, sums);
+template <typename Element, Epilogues kSet, typename Output, typename Writer, int kCount>
+__device__ __forceinline__ void store_at_once(const Output& output, Writer& writer,
+                                              const SwappedFragment<KnownTile>& fragment,
+                                              float (&accum)[kCount]) {
+  using Own = WrittenFragment<Element, SwappedFragment<KnownTile>, Writer>;
+  run_epilogue<Element, kSet>(output, Own{fragment, writer}, accum);
   if (writes_f32<kSet>(output.epilogue)) return;
   writer.begin(fragment.tile(), fragment.corner.m / kMmaRows * kMmaRows);
-  writer.template write_results<Element>(sums);
+  writer.template write_results<Element>(accum);
 }
 
-template <typename Element, int kWidth, typename TileForm>
+template <typename Element, int kWidth, typename TileForm, typename Params>
 class Results;
 
 // A warp holds 16 weight rows by kWidth tokens.
-template <typename Element, int kWidth>
-class Results<Element, kWidth, SwappedForm> {
-  using Writer = SwappedWriter<kMmaRows>;
+template <typename Element, int kWidth, typename Params>
+class Results<Element, kWidth, SwappedForm, Params> {
+  using Writer = SwappedWriter<kMmaRows, Params>;
 
  public:
   static constexpr int kChunks = ceil_div(kWidth, Writer::kTokens);
 
   // `warp` counts the consumers'.
-  __device__ Results(const TiledParams& params, int warp)
+  __device__ Results(const Params& params, int warp)
       : params_(params), writer_(params, warp, warp % kWarpgroupWarps * kWarpRows) {}
 
-  // The warp's sums start at `first` of the MMA's M side.
+  // The warp's accumulators start at `first` of the MMA's M side.
   __device__ void expect(const Tile& tile, int first) {
     bias_ = load_row_bias<Element>(params_.output, tile, first);
     writer_.begin(tile, first / kMmaRows * kMmaRows);
   }
 
-  template <Epilogues kSet>
-  __device__ __forceinline__ void take(float (&sums)[kWidth / 2], const TileWalk& walk, int first) {
-    using Own = WrittenFragment<Element, SwappedFragment<TileWalk>, Writer>;
-    finish_sums<Element, kSet>(params_.output, Own{{{walk, {first, 0}}, bias_}, writer_}, sums);
+  template <Epilogues kSet, typename Scheduler>
+  __device__ __forceinline__ void take(float (&accum)[kWidth / 2], const Scheduler& scheduler,
+                                       int first) {
+    using Own = WrittenFragment<Element, SwappedFragment<Scheduler>, Writer>;
+    run_epilogue<Element, kSet>(params_.output, Own{{{scheduler, {first, 0}}, bias_}, writer_},
+                                accum);
 #pragma unroll
-    for (int half = 0; half < kHalfPatches; ++half) {
-      halves_[half] = round_four<Element>(&sums[4 * half]);
+    for (int half = 0; half < kHalfSubtiles; ++half) {
+      halves_[half] = round_four<Element>(&accum[4 * half]);
     }
   }
 
   template <bool kWholeVectors = false>
   __device__ void store_chunk(int chunk) {
 #pragma unroll
-    for (int half = 0; half < kHalfPatches; half += 2) {
-      const int token = half * kPatchTokens / 2;
+    for (int half = 0; half < kHalfSubtiles; half += 2) {
+      const int token = half * kSubtileTokens / 2;
       if (token / Writer::kTokens != chunk) continue;
       writer_.stage(token % Writer::kTokens, 0, halves_[half],
-                    halves_[min(half + 1, kHalfPatches - 1)]);
+                    halves_[min(half + 1, kHalfSubtiles - 1)]);
     }
     writer_.template write<kWholeVectors>();
   }
 
  private:
-  static constexpr int kHalfPatches = 2 * kWidth / kPatchTokens;
+  static constexpr int kHalfSubtiles = 2 * kWidth / kSubtileTokens;
 
-  const TiledParams& params_;
+  const Params& params_;
   Writer writer_;
   RowBias bias_;
-  uint2 halves_[kHalfPatches] = {};
+  uint2 halves_[kHalfSubtiles] = {};
 };
 
 // A warp holds 16 tokens by kWidth weight rows.
-template <typename Element, int kWidth>
-class Results<Element, kWidth, PlainForm> {
- public:
-  static constexpr int kChunks = ceil_div(kWidth, PlainWriter::kColumns);
+template <typename Element, int kWidth, typename Params>
+class Results<Element, kWidth, PlainForm, Params> {
+  using Writer = PlainWriter<Params>;
+  using Output = Params::Output;
 
-  __device__ Results(const TiledParams& params, int warp)
-      : params_(params), writer_(params, warp) {}
+ public:
+  static constexpr int kChunks = ceil_div(kWidth, Writer::kColumns);
+
+  __device__ Results(const Params& params, int warp) : params_(params), writer_(params, warp) {}
 
   __device__ void expect(const Tile& tile, int first) { writer_.begin(tile, first); }
 
-  template <Epilogues kSet>
-  __device__ __forceinline__ void take(float (&sums)[kWidth / 2], const TileWalk& walk, int first) {
+  template <Epilogues kSet, typename Scheduler>
+  __device__ __forceinline__ void take(float (&accum)[kWidth / 2], const Scheduler& scheduler,
+                                       int first) {
     const Output& output = params_.output;
-    using Own = WrittenFragment<Element, PlainFragment<Element, TileWalk>, PlainWriter>;
-    finish_sums<Element, kSet>(output, Own{{{walk, {first, 0}}, output}, writer_}, sums);
+    using Own = WrittenFragment<Element, PlainFragment<Element, Scheduler, Output>, Writer>;
+    run_epilogue<Element, kSet>(output, Own{{{scheduler, {first, 0}}, output}, writer_}, accum);
     if (output.epilogue.gated()) {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
         // The later half is never written to C, and zeros free its registers.
-        groups_[group] = group < kGroups / 2 ? round_four<Element>(&sums[8 * group]) : uint2{};
+        groups_[group] = group < kGroups / 2 ? round_four<Element>(&accum[8 * group]) : uint2{};
       }
     } else {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
-        groups_[group] = round_four<Element>(&sums[4 * group]);
+        groups_[group] = round_four<Element>(&accum[4 * group]);
       }
     }
   }
 
   template <bool kWholeVectors = false>
   __device__ void store_chunk(int chunk) {
-    constexpr int kChunkGroups = PlainWriter::kColumns / kGroupRows;
+    constexpr int kChunkGroups = Writer::kColumns / kGroupRows;
 #pragma unroll
     for (int group = 0; group < kGroups; group += 2) {
       if (group / kChunkGroups != chunk) continue;
@@ -117,13 +122,13 @@ class Results<Element, kWidth, PlainForm> {
  private:
   static constexpr int kGroups = kWidth / kGroupRows;
 
-  const TiledParams& params_;
-  PlainWriter writer_;
+  const Params& params_;
+  Writer writer_;
   uint2 groups_[kGroups] = {};
 };
 
 // Nothing hides these stores, so the usual ones are one short, straight run of code.
-template <typename OwnResults>
+template <typename OwnResults, typename Output>
 __device__ __forceinline__ void store_all(OwnResults& results, const Output& output) {
   if (output.in_whole_vectors()) {
 #pragma unroll

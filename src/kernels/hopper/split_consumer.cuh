@@ -1,64 +1,63 @@
-// The Hopper kernel for dense weights whose K is in parts. Either a cluster takes one tile, with a
-// CTA for each part, or every CTA takes all the parts of its tiles in turn. The bits are the same.
+// The Hopper consumers for dense weights under split-K. Either a cluster takes one tile, with a CTA
+// for each split, or every CTA takes all the splits of its tiles in order. The bits are the same.
 #pragma once
 
 #include "kernels/hopper/kernel.cuh"
 #include "kernels/hopper/mma_stream.cuh"
 #include "kernels/hopper/results.cuh"
 #include "kernels/hopper/split_reduction.cuh"
+#include "kernels/schedule/split_k.cuh"
 
 namespace solgemm::internal::hopper {
 
-// Adds to `totals` each of the parts that this CTA takes.
-template <typename Mmas, int kSums>
-__device__ __forceinline__ void multiply_parts(const TiledParams& params, Mmas& mmas,
-                                               float (&totals)[kSums]) {
-  float sums[kSums] = {};
+// Adds to `totals` each of the splits that this CTA takes.
+template <typename Mmas, int kAccumCount>
+__device__ __forceinline__ void multiply_splits(const Pipeline& pipeline, Mmas& mmas,
+                                                float (&totals)[kAccumCount]) {
+  float accum[kAccumCount] = {};
 #pragma unroll
-  for (float& sum : sums) ptx::pin(sum);  // or zeroing them would serialise the MMAs
-  int steps_left = params.steps;
-#pragma unroll 1
-  do {
-    mmas.multiply_until(sums, min(steps_left, params.part_steps), false);
-    mmas.finish_tile(sums);
-    add_part(totals, sums);
-    steps_left -= params.part_steps;
-  } while (steps_left > 0);
+  for (float& value : accum) ptx::pin(value);  // or zeroing them would serialise the MMAs
+  for_each_split(pipeline.steps, pipeline.split_steps, [&](int steps) {
+    mmas.multiply_until(accum, steps, false);
+    mmas.finish_tile(accum);
+    add_split(totals, accum);
+  });
 }
 
-template <typename Element, int kWidth, typename TileForm, Epilogues kSet>
+template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
+          typename Policies = DenseParams>
 class SplitConsumer;
 
 // One warpgroup's share of every tile: 64 weight rows by kWidth tokens.
-template <typename Element, int kWidth, Epilogues kSet>
-class SplitConsumer<Element, kWidth, SwappedForm, kSet> {
+template <typename Element, int kWidth, Epilogues kSet, typename Policies>
+class SplitConsumer<Element, kWidth, SwappedForm, kSet, Policies> {
  public:
-  using Params = DenseParams;
+  using Params = Policies;
   using OwnForm = SwappedForm;
-  static constexpr bool kInParts = true;
+  using Scheduler = SchedulerOf<Params, true>;
   static constexpr int kRegisters = kWidth > 96 ? 232 : kRegistersAtLaunch;
 
   // `warp` counts the consumers'.
-  __device__ SplitConsumer(const DenseParams& params, int warp)
-      : params_(params.tiled),
+  __device__ SplitConsumer(const Params& params, int warp)
+      : params_(params),
         warp_(warp),
-        mmas_(params, warp / kWarpgroupWarps, own_part<kInParts>()),
-        exchange_(params_, warp) {}
+        mmas_(params, warp / kWarpgroupWarps, Scheduler::split()),
+        reduction_(params_, warp) {}
 
-  __device__ void begin() const { exchange_.begin(); }
+  __device__ void begin() const { reduction_.begin(); }
 
   __device__ __forceinline__ void run() {
     ptx::wait_then_let_next_kernel_start();
-    SwappedWriter<kMmaRows> writer(params_, warp_, warp_ % kWarpgroupWarps * kWarpRows);
+    SwappedWriter<kMmaRows, Params> writer(params_, warp_, warp_ % kWarpgroupWarps * kWarpRows);
 #pragma unroll 1
-    for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
-      const FoundTile own{walk.tile()};
-      // In an exchange, this brings the bias near for whichever warp owns the rows.
+    for (Scheduler scheduler(params_.schedule); !scheduler.done(); scheduler.advance()) {
+      const KnownTile own{scheduler.tile()};
+      // In a reduction, this brings the bias near for whichever warp owns the rows.
       const RowBias bias = load_row_bias<Element>(params_.output, own.tile(), warp_ * kWarpRows);
-      float totals[kSums] = {};
-      multiply_parts(params_, mmas_, totals);
-      if (exchange_.is_needed()) {
-        exchange_.finish(totals, own.tile());
+      float totals[kAccumCount] = {};
+      multiply_splits(params_.pipeline, mmas_, totals);
+      if (reduction_.is_needed()) {
+        reduction_.finish(totals, own.tile());
         return;
       }
       store_at_once<Element, kSet>(params_.output, writer, {{own, {warp_ * kWarpRows, 0}}, bias},
@@ -67,45 +66,45 @@ class SplitConsumer<Element, kWidth, SwappedForm, kSet> {
   }
 
  private:
-  static constexpr int kSums = kWidth / 2;
+  static constexpr int kAccumCount = kWidth / 2;
 
-  const TiledParams& params_;
+  const Params& params_;
   int warp_;
-  MmaStream<Element, kWidth, SwappedForm> mmas_;
-  Exchange<Element, kWidth, kSet> exchange_;
+  MmaStream<Element, kWidth, SwappedForm, Params> mmas_;
+  WarpReduction<Element, kWidth, kSet, Params> reduction_;
 };
 
-// 64 tokens by kWidth weight rows, and always in turn.
-template <typename Element, int kWidth, Epilogues kSet>
-class SplitConsumer<Element, kWidth, PlainForm, kSet> {
+// 64 tokens by kWidth weight rows. A cluster never splits K for these.
+template <typename Element, int kWidth, Epilogues kSet, typename Policies>
+class SplitConsumer<Element, kWidth, PlainForm, kSet, Policies> {
  public:
-  using Params = DenseParams;
+  using Params = Policies;
   using OwnForm = PlainForm;
-  static constexpr bool kInParts = false;  // to the producer, which fetches all of K
+  using Scheduler = SchedulerOf<Params>;  // every CTA takes all of K
   static constexpr int kRegisters = 232;
 
-  __device__ SplitConsumer(const DenseParams& params, int warp)
-      : params_(params.tiled), warp_(warp), mmas_(params, warp / kWarpgroupWarps) {}
+  __device__ SplitConsumer(const Params& params, int warp)
+      : params_(params), warp_(warp), mmas_(params, warp / kWarpgroupWarps) {}
 
   __device__ static void begin() {}
 
   __device__ __forceinline__ void run() {
     ptx::wait_then_let_next_kernel_start();
 #pragma unroll 1
-    for (TileWalk walk(params_.schedule); !walk.done(); walk.advance()) {
+    for (Scheduler scheduler(params_.schedule); !scheduler.done(); scheduler.advance()) {
       float totals[kWidth / 2] = {};
-      multiply_parts(params_, mmas_, totals);
-      Results<Element, kWidth, PlainForm> results(params_, warp_);
-      results.expect(walk.tile(), warp_ * kWarpRows);
-      results.template take<kSet>(totals, walk, warp_ * kWarpRows);
+      multiply_splits(params_.pipeline, mmas_, totals);
+      Results<Element, kWidth, PlainForm, Params> results(params_, warp_);
+      results.expect(scheduler.tile(), warp_ * kWarpRows);
+      results.template take<kSet>(totals, scheduler, warp_ * kWarpRows);
       if (!writes_f32<kSet>(params_.output.epilogue)) store_all(results, params_.output);
     }
   }
 
  private:
-  const TiledParams& params_;
+  const Params& params_;
   int warp_;
-  MmaStream<Element, kWidth, PlainForm> mmas_;
+  MmaStream<Element, kWidth, PlainForm, Params> mmas_;
 };
 
 }  // namespace solgemm::internal::hopper

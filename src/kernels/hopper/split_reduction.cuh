@@ -1,4 +1,4 @@
-// Split-K's exchange, for consumer warps that each hold 16 weight rows by kWidth tokens.
+// Split-K's reduction, for consumer warps that each hold 16 weight rows by kWidth tokens.
 #pragma once
 
 #include "kernels/epilogue/split_reduction.cuh"
@@ -7,23 +7,23 @@
 namespace solgemm::internal::hopper {
 
 template <int kWidth>
-struct ExchangingConsumers {
+struct ReducingWarps {
   static constexpr int kBarrier = 0;
 
   __device__ static int warps() { return consumer_warps(); }
 
-  __device__ static int width(const TiledParams& /*params*/) { return kWidth; }
+  __device__ static int width(const auto& /*params*/) { return kWidth; }
 };
 
-template <typename Element, int kWidth, Epilogues kSet>
-class Exchange : public PacketExchange<Element, kSet, ExchangingConsumers<kWidth>> {
+template <typename Element, int kWidth, Epilogues kSet, typename Params>
+class WarpReduction : public SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params> {
  public:
-  using PacketExchange<Element, kSet, ExchangingConsumers<kWidth>>::PacketExchange;
+  using SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params>::SplitReduction;
 
-  __device__ __forceinline__ void finish(const float (&sums)[kWidth / 2], const Tile& tile) const {
+  __device__ __forceinline__ void finish(const float (&accum)[kWidth / 2], const Tile& tile) const {
     if (this->has_block(this->warp())) {
 #pragma unroll
-      for (int i = 0; i < kWidth / kPacketTokens; ++i) this->send(this->warp(), i, &sums[4 * i]);
+      for (int i = 0; i < kWidth / kPacketTokens; ++i) this->send(this->warp(), i, &accum[4 * i]);
     }
     this->store_own_packets(tile);
   }

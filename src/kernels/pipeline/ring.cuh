@@ -4,7 +4,6 @@
 #include "kernels/ptx/barriers.cuh"
 #include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/threads.cuh"
-#include "kernels/ptx/tma.cuh"
 
 namespace solgemm::internal {
 
@@ -12,21 +11,21 @@ namespace solgemm::internal {
 // bytes that they expect have landed, and empty when all who read it, in any CTA, have arrived.
 class Ring {
  public:
-  __device__ explicit Ring(const TiledParams& params)
-      : params_(params),
+  __device__ explicit Ring(const Pipeline& pipeline)
+      : pipeline_(pipeline),
         weights_(ptx::shared_base()),
-        tokens_(ptx::shared_base() + params.shared.tokens),
-        full_barrier_(ptx::shared_base() + params.shared.barriers) {}
+        tokens_(ptx::shared_base() + pipeline.shared.tokens),
+        full_barrier_(ptx::shared_base() + pipeline.shared.barriers) {}
 
   // By one thread. The hardware sets up a warp's barriers one at a time, whichever lanes ask.
-  __device__ static void init_barriers(const TiledParams& params, int stage, int fillers,
+  __device__ static void init_barriers(const Pipeline& pipeline, int stage, int fillers,
                                        int readers) {
-    const uint32_t full = ptx::shared_base() + params.shared.barriers + (stage * kBarrierBytes);
+    const uint32_t full = ptx::shared_base() + pipeline.shared.barriers + (stage * kBarrierBytes);
     ptx::init_barrier(full, fillers);
     ptx::init_barrier(full + (kMaxStages * kBarrierBytes), readers);
   }
 
-  [[nodiscard]] __device__ int place_in_run() const { return stage_ & (params_.run_stages - 1); }
+  [[nodiscard]] __device__ int place_in_run() const { return stage_ & (pipeline_.run_stages - 1); }
   [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
   [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
   [[nodiscard]] __device__ int token_stage() const { return token_stage_; }
@@ -45,24 +44,24 @@ class Ring {
   [[nodiscard]] __device__ Ring replaced() const {
     Ring earlier = *this;
 #pragma unroll 1
-    for (int stage = params_.token_stages; stage < params_.stages; ++stage) earlier.advance();
+    for (int stage = pipeline_.token_stages; stage < pipeline_.stages; ++stage) earlier.advance();
     return earlier;
   }
 
   __device__ void advance() {
-    const bool wraps = stage_ + 1 == params_.stages;
+    const bool wraps = stage_ + 1 == pipeline_.stages;
     const int hop = wraps ? -stage_ : 1;
     stage_ += hop;
     lap_parity_ ^= static_cast<uint32_t>(wraps);
-    weights_ += hop * params_.shared.weight_stage_bytes;
+    weights_ += hop * pipeline_.shared.weight_stage_bytes;
     full_barrier_ += hop * kBarrierBytes;
-    const int token_hop = token_stage_ + 1 == params_.token_stages ? -token_stage_ : 1;
+    const int token_hop = token_stage_ + 1 == pipeline_.token_stages ? -token_stage_ : 1;
     token_stage_ += token_hop;
-    tokens_ += token_hop * params_.shared.token_stage_bytes;
+    tokens_ += token_hop * pipeline_.shared.token_stage_bytes;
   }
 
  private:
-  const TiledParams& params_;
+  const Pipeline& pipeline_;
   uint32_t weights_;
   uint32_t tokens_;
   uint32_t full_barrier_;
@@ -74,15 +73,16 @@ class Ring {
 // The stage that a consumer warp's MMAs may still be reading.
 class StageRelease {
  public:
-  __device__ StageRelease(const TiledParams& params, int own_part)
-      : params_(params), own_part_(own_part) {}
+  // `neighbours` share the stage's copies, and `first_rank` is the first one's.
+  __device__ StageRelease(const int& neighbours, int first_rank)
+      : neighbours_(neighbours), first_rank_(first_rank) {}
 
   __device__ void hold(uint32_t empty_barrier) { held_ = empty_barrier; }
 
   // Each consumer warp arrives on the empty barrier of its CTA and of its neighbour.
   __device__ void flush() {
-    if (held_ != kNoStage && ptx::lane() < params_.schedule.cluster) {
-      ptx::arrive_in_cta(held_, own_part_ + ptx::lane());
+    if (held_ != kNoStage && ptx::lane() < neighbours_) {
+      ptx::arrive_in_cta(held_, first_rank_ + ptx::lane());
     }
     held_ = kNoStage;
   }
@@ -90,8 +90,8 @@ class StageRelease {
  private:
   static constexpr uint32_t kNoStage = 0;
 
-  const TiledParams& params_;
-  int own_part_;
+  const int& neighbours_;
+  int first_rank_;
   uint32_t held_ = kNoStage;
 };
 

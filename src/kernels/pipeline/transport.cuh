@@ -1,11 +1,13 @@
 // A Transport says how the producer's copies travel, and whom they signal:
 //   expect(barrier, bytes)                 announces the bytes that one CTA's stage holds
 //   load_2d, load_3d, load_5d              fetch this CTA's share of the weights
-//   load_tokens(params, copy, k, tile)     fetches this CTA's share of a box of the token tile
+//   load_tokens(schedule, copy, k, tile)   fetches this CTA's share of a box of the token tile
 #pragma once
 
-#include "kernels/schedule/scheduler.cuh"
-#include "plan/forms.h"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/tma.cuh"
+#include "kernels/schedule/tile.h"
+#include "plan/geometry.h"
 
 namespace solgemm::internal {
 
@@ -41,14 +43,15 @@ struct MulticastTransport {
     }
   }
 
-  __device__ static void load_tokens(const TiledParams& params, ptx::TmaCopy copy, int k,
+  template <typename Schedule>
+  __device__ static void load_tokens(const Schedule& schedule, ptx::TmaCopy copy, int k,
                                      const Tile& tile) {
-    if (kSharesWeights || params.schedule.cluster == 1) {
+    if (kSharesWeights || schedule.cluster == 1) {
       ptx::tma_load_2d(copy, k, tile.token);
       return;
     }
     const int share_start =
-        ptx::cluster_rank() * (min(tile.tokens, params.schedule.all_tokens + 1) / kPair);
+        ptx::cluster_rank() * (min(tile.tokens, schedule.all_tokens + 1) / kPair);
     copy.destination += share_start * kLineBytes;
     ptx::tma_multicast_2d(copy, k, tile.token + share_start);
   }

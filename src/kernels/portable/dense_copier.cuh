@@ -7,12 +7,14 @@
 
 namespace solgemm::internal::portable {
 
-__device__ inline int team_thread() { return static_cast<int>(threadIdx.x % kTeamThreads); }
+__device__ inline int warpgroup_thread() {
+  return static_cast<int>(threadIdx.x % kWarpgroupThreads);
+}
 
 // The rows that a tile has of one source, and where they go in a stage.
 struct SourceRows {
   int64_t first;
-  int count;  // rows past the edge are not copied: their sums are never stored
+  int count;  // rows past the edge are not copied: their accumulators are never stored
   uint32_t offset;
   uint32_t group_pitch;
 
@@ -27,14 +29,14 @@ struct SourceRows {
   }
 };
 
-// One producer's pieces of a tile's dense rows. A team takes whole groups of rows in each pass, so
-// a thread's swizzle never changes.
+// One producer's pieces of a tile's dense rows. A warpgroup takes whole groups of rows in each
+// pass, so a thread's swizzle never changes.
 template <int kDepth, int kPieceBytes>
 struct Share {
   static constexpr int kLineBytes = kDepth * kElementSize;
   static constexpr int kAcross = kLineBytes / kPieceBytes < 16 ? kLineBytes / kPieceBytes : 16;
   static constexpr int kPieceStep = kAcross * kPieceBytes;
-  static constexpr int kPassRows = kTeamThreads / kAcross;
+  static constexpr int kPassRows = kWarpgroupThreads / kAcross;
 
   const uint8_t* source;  // of its first piece, in the tile's first stage
   int64_t source_step;
@@ -45,19 +47,19 @@ struct Share {
   __device__ Share(const Params& params, const WideTile& tile, int which) {
     const InputMatrix& matrix = params.dense[which];
     const SourceRows rows(params, tile, which, kGroup * kLineBytes);
-    const uint32_t row = team_thread() / kAcross;
+    const uint32_t row = warpgroup_thread() / kAcross;
     source = static_cast<const uint8_t*>(matrix.data) +
              ((rows.first + row) * matrix.stride * kElementSize) + place();
     source_step = kPassRows * kElementSize * matrix.stride;
     target = rows.offset + (row / kGroup * rows.group_pitch) +
-             chunk_offset<kLineBytes>(row % kGroup, place() / kChunkBytes) +
-             (place() % kChunkBytes);
+             chunk_offset<kLineBytes>(row % kGroup, place() / kVectorBytes) +
+             (place() % kVectorBytes);
     target_step = kPassRows / kGroup * rows.group_pitch;
     passes = (rows.count + kPassRows - 1 - row) / kPassRows;
   }
 
   // Of its first piece in a line, in bytes.
-  __device__ static int place() { return team_thread() % kAcross * kPieceBytes; }
+  __device__ static int place() { return warpgroup_thread() % kAcross * kPieceBytes; }
 
   // Calls copy(target, source, place) for each piece of the tile's stage number `step`.
   template <typename Copy>
@@ -94,7 +96,7 @@ class AlignedCopier {
   }
 
  private:
-  Share<kDepth, kChunkBytes> share_;
+  Share<kDepth, kVectorBytes> share_;
 };
 
 // Any rows and any stage. What lies past K arrives as zeros.
@@ -125,8 +127,8 @@ class RaggedCopier {
   static constexpr bool kPrefetches = kDepth >= 256;  // it slows the tiles that DRAM does not limit
   static constexpr int kAhead = 2 * kLineBytes;
   static constexpr int kFar = kAhead + kLineBytes;
-  using Halves = Share<kDepth, kChunkBytes / 2>;
-  using Chunks = Share<kDepth, kChunkBytes>;
+  using Halves = Share<kDepth, kVectorBytes / 2>;
+  using Chunks = Share<kDepth, kVectorBytes>;
 
   // The 16 bytes that start `shift` bytes into two chunks.
   __device__ static void store_shifted(uint32_t target, const uint4 (&chunks)[2], uint32_t shift,
@@ -191,7 +193,7 @@ class RaggedCopier {
     for (; own.passes > 0; --own.passes) {
       const uint8_t* low = own.source - shift_of(own.source);
       const int pass = low < begin ? 0 : own.passes - 1;
-      if (low >= begin && low + (pass * own.source_step) + last_piece + (2 * kChunkBytes) <= end)
+      if (low >= begin && low + (pass * own.source_step) + last_piece + (2 * kVectorBytes) <= end)
         return;
 #pragma unroll 1
       for (int on = 0; on < kLineBytes; on += Chunks::kPieceStep) {
@@ -225,7 +227,7 @@ class RaggedCopier {
         for (int i = 0; i < 2 * kPieces; ++i) {
           const int on = i / 2 * Chunks::kPieceStep;
           chunks[pass][i / 2][i % 2] = ptx::load_chunk_if(pass < own.passes && on < bytes,
-                                                          own.source + on + (i % 2 * kChunkBytes));
+                                                          own.source + on + (i % 2 * kVectorBytes));
         }
       }
 #pragma unroll
@@ -240,7 +242,7 @@ class RaggedCopier {
   }
 
   __device__ static uint32_t shift_of(const uint8_t* address) {
-    return reinterpret_cast<uintptr_t>(address) % kChunkBytes;
+    return reinterpret_cast<uintptr_t>(address) % kVectorBytes;
   }
 
   const Params& params_;

@@ -4,21 +4,23 @@
 
 #include "kernels/portable/ring.cuh"
 #include "kernels/ptx/memory.cuh"
+#include "kernels/weights/masks.cuh"
 
 namespace solgemm::internal::portable {
 
-// Turns the exceptions of a warp's packed rows into flips, a stage at a time. The lanes hold a
+// Turns the exceptions of a warp's packed rows into masks, a stage at a time. The lanes hold a
 // window of each list that those rows are in, and the next few are on their way to shared memory.
-// Flips lie by box, fragment and lane: two words for the lane's lower row, two for its upper.
+// Masks lie by box, fragment and lane: two words for the lane's lower row, two for its upper.
 template <Variant kWarp>
-class Mender {
+class ExceptionMasks {
  public:
   static constexpr uint32_t kSpanStages = packed::kSpanColumns / kWarp.depth;
 
-  __device__ Mender(const Params& params, uint32_t scratch) : params_(params), flips_(scratch) {
+  __device__ ExceptionMasks(const Params& params, uint32_t scratch)
+      : params_(params), masks_(scratch) {
 #pragma unroll
-    for (int i = 0; i < kWarp.flip_bytes(); i += kFragmentBytes)
-      ptx::store_shared_vector(own_flips() + i, {});
+    for (int i = 0; i < kWarp.mask_bytes(); i += packed::kMaskBytes)
+      ptx::store_shared_vector(own_masks() + i, {});
     __syncwarp();
   }
 
@@ -44,48 +46,47 @@ class Mender {
     }
     ptx::wait_for_copies();  // the last lists' may still be landing
 #pragma unroll 1
-    for (inbox_ = 0; inbox_ < kInboxes; ++inbox_) fetch(inbox_);
+    for (slot_ = 0; slot_ < kQueueSlots; ++slot_) fetch(slot_);
     window_ends_ = first_end_ = 0;
     due_ = kNever;
   }
 
-  // Moves the windows on, and sets all of the stage's flips. Returns the next stage that needs this
-  // and not only set_flips. Stages count from the span's start.
+  // Moves the windows on, and sets all of the stage's masks. Returns the next stage that needs this
+  // and not only set_masks. Stages count from the span's start.
   __device__ __forceinline__ uint32_t catch_up(uint32_t stage) {
     while (first_end_ <= stage) {
       next_window(stage);
-      set_flips(stage);
+      set_masks(stage);
     }
     __syncwarp();
     return min(first_end_, kSpanStages);
   }
 
   // Of the exceptions in the windows. With no branch, so that it hides among the MMAs.
-  __device__ void set_flips(uint32_t stage) const {
+  __device__ void set_masks(uint32_t stage) const {
     const bool due = due_ == stage;
-    ptx::set_shared_bits_if(true, due ? target_ : flips_ + (4 * lane()), due ? bits_ : 0);
+    ptx::set_shared_bits_if(true, due ? target_ : masks_ + (4 * lane()), due ? bits_ : 0);
   }
 
-  [[nodiscard]] __device__ uint4 flips(int box, int fragment) const {
-    return ptx::load_shared_vector(own_flips() + flips_offset(box, fragment));
+  [[nodiscard]] __device__ uint4 masks(int box, int fragment) const {
+    return ptx::load_shared_vector(own_masks() + masks_offset(box, fragment));
   }
 
-  __device__ void clear_flips(int box, int fragment, uint4 found) const {
+  __device__ void clear_masks(int box, int fragment, uint4 found) const {
     ptx::clear_shared_vector_if((found.x | found.y | found.z | found.w) != 0,
-                                own_flips() + flips_offset(box, fragment));
+                                own_masks() + masks_offset(box, fragment));
   }
 
  private:
-  static constexpr int kFragmentBytes = kWarpSize * kChunkBytes;
   static constexpr uint32_t kGroups = kWarp.rows / kGroup;
   static constexpr uint32_t kNever = ~0U;
 
-  __device__ static constexpr uint32_t flips_offset(uint32_t box, uint32_t fragment) {
-    return ((box * (kWarp.rows / kFragment)) + fragment) * kFragmentBytes;
+  __device__ static constexpr uint32_t masks_offset(uint32_t box, uint32_t fragment) {
+    return ((box * (kWarp.rows / kFragment)) + fragment) * packed::kMaskBytes;
   }
-  [[nodiscard]] __device__ uint32_t own_flips() const { return flips_ + (lane() * kChunkBytes); }
-  [[nodiscard]] __device__ uint32_t inbox() const {
-    return flips_ + kWarp.flip_bytes() + (4 * ((inbox_ % kInboxes * kWarpSize) + lane()));
+  [[nodiscard]] __device__ uint32_t own_masks() const { return masks_ + (lane() * kVectorBytes); }
+  [[nodiscard]] __device__ uint32_t queue_slot() const {
+    return masks_ + kWarp.mask_bytes() + (4 * ((slot_ % kQueueSlots * kWarpThreads) + lane()));
   }
 
   [[nodiscard]] __device__ int window() const { return params_.window; }
@@ -93,22 +94,22 @@ class Mender {
 
   __device__ void fetch(int windows_ahead) const {
     const int ahead = windows_ahead * window();
-    ptx::copy_word_or_zero(ahead < left_, inbox(), next_ + ahead);
+    ptx::copy_word_or_zero(ahead < left_, queue_slot(), next_ + ahead);
     ptx::commit_word_copies();
   }
 
   __device__ __forceinline__ void next_window(uint32_t stage) {
     uint32_t own_stage = window_ends_;
     if (window_ends_ <= stage) {
-      ptx::wait_for_word_copies<kInboxes - 1>();
-      const packed::Exception exception{left_ > 0 ? ptx::load_shared_word(inbox())
+      ptx::wait_for_word_copies<kQueueSlots - 1>();
+      const packed::Exception exception{left_ > 0 ? ptx::load_shared_word(queue_slot())
                                                   : packed::Exception::kNone};
       own_stage = exception.box() / kWarp.boxes();
       aim(exception, own_stage);
-      fetch(kInboxes);
+      fetch(kQueueSlots);
       next_ += window();
       left_ -= window();
-      ++inbox_;
+      ++slot_;
     }
     window_ends_ = __shfl_sync(~0U, own_stage, lane() | (window() - 1));
     first_end_ = __reduce_min_sync(~0U, window_ends_);
@@ -120,15 +121,15 @@ class Mender {
     const uint32_t group = gated ? (own_row / kGroup * 2) + (reads_up() ? 1 : 0) : own_row / kGroup;
     const uint32_t holder = (own_row % kGroup * 4) + (exception.word() / 2 % 4);
     due_ = group < kGroups ? stage : kNever;
-    target_ = flips_ + flips_offset(exception.box() % kWarp.boxes(), group / 2) +
-              (holder * kChunkBytes) + (group % 2 * 8) + (exception.word() % 2 * 4);
-    bits_ = __funnelshift_l(exception.flips(), exception.flips(), 4 * exception.nibble());
+    target_ = masks_ + masks_offset(exception.box() % kWarp.boxes(), 0) +
+              mask_word_offset(group, (2 * holder) + (exception.word() % 2));
+    bits_ = mask_bits(exception);
   }
 
   const Params& params_;
-  uint32_t flips_;
+  uint32_t masks_;
 
-  uint32_t inbox_ = 0;              // the oldest
+  uint32_t slot_ = 0;               // the oldest
   const uint32_t* next_ = nullptr;  // the exception in it
   int left_ = 0;                    // in the list, from that one on
   int row_shift_ = 0;               // from a row of the list to one of the warp

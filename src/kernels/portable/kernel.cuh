@@ -1,6 +1,6 @@
 // The mma.sync kernel: persistent, with producers that fill a ring of stages by cp.async. Each
-// element has one fp32 sum and takes K, or each part of it, in ascending steps of 16, so no tile
-// changes its bits.
+// element has one accumulator and takes K, or each split of it, in ascending steps of 16, so no
+// tile changes its bits.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace solgemm::internal::portable {
 
-// A warp that multiplies its part of each tile, and stores it.
+// A warp that multiplies its split of each tile, and stores it.
 template <typename Element, Variant kWarp>
 class Consumer {
  public:
@@ -27,25 +27,21 @@ class Consumer {
   __device__ __forceinline__ void run() {
 #pragma unroll 1
     for (uint32_t tile = blockIdx.x; tile < params_.tiles; tile += gridDim.x) {
-      OwnSums sums;
-      OwnSums totals;
-      uint32_t part_end = params_.part_stages;
+      WarpAccum accum;
       next_is_full_ = false;  // so that it takes no register through the epilogue
-#pragma unroll 1
-      for (uint32_t number = 0; number < params_.tile_stages;) {
-        uint32_t end = min(weights_.prepare(tile, number), params_.tile_stages);
-        if constexpr (kWarp.takes_parts) end = min(end, part_end);
-#pragma unroll 1
-        do {
-          add_stage(sums, number);
-        } while (++number < end);
-        if (kWarp.takes_parts && number == part_end) {
-          totals.take_part(sums);
-          part_end += params_.part_stages;
-        }
+      if constexpr (kWarp.splits_k) {
+        WarpAccum totals;
+        uint32_t first = 0;
+        for_each_split(params_.tile_stages, params_.split_stages, [&](int stages) {
+          add_stages(accum, tile, first, first + stages);
+          totals.take_split(accum);
+          first += stages;
+        });
+        totals.store(params_.output, tile_at(params_, tile), corner_);
+      } else {
+        add_stages(accum, tile, 0, params_.tile_stages);
+        accum.store(params_.output, tile_at(params_, tile), corner_);
       }
-      if constexpr (kWarp.takes_parts) totals.take_part(sums);
-      (kWarp.takes_parts ? totals : sums).store(params_.output, tile_at(params_, tile), corner_);
     }
   }
 
@@ -54,9 +50,21 @@ class Consumer {
   static constexpr int kGroups = kWarp.tokens / kGroup;
   static constexpr int kSteps = kWarp.depth / kFragment;
 
-  using OwnSums = Sums<Element, kStrips, kGroups>;
+  using WarpAccum = Accum<Element, kStrips, kGroups>;
 
-  __device__ __forceinline__ void add_stage(OwnSums& sums, uint32_t number) {
+  __device__ __forceinline__ void add_stages(WarpAccum& accum, uint32_t tile, uint32_t number,
+                                             uint32_t end) {
+#pragma unroll 1
+    while (number < end) {
+      const uint32_t prepared_end = min(weights_.prepare(tile, number), end);
+#pragma unroll 1
+      do {
+        add_stage(accum, number);
+      } while (++number < prepared_end);
+    }
+  }
+
+  __device__ __forceinline__ void add_stage(WarpAccum& accum, uint32_t number) {
     const uint32_t stage = ring_.stage();
     if (!next_is_full_) ring_.wait_until_full();
 #pragma unroll
@@ -74,7 +82,7 @@ class Consumer {
 #pragma unroll
         for (int i = 0; i < 2 * kStrips; ++i) {
           const int half = i / kStrips;
-          ptx::mma<Element>(sums.four(i % kStrips, group + half), weights[i % kStrips], tokens,
+          ptx::mma<Element>(accum.four(i % kStrips, group + half), weights[i % kStrips], tokens,
                             half);
         }
       }
@@ -92,8 +100,8 @@ class Consumer {
   Cell corner_;
   Ring ring_;
   bool next_is_full_ = false;
-  std::conditional_t<kWarp.format == WeightFormat::kPacked, PackedWeights<kWarp>,
-                     DenseWeights<kWarp>>
+  std::conditional_t<kWarp.format == WeightFormat::kPacked, PackedWeightReader<kWarp>,
+                     DenseWeightReader<kWarp>>
       weights_;
   Tokens<kWarp> tokens_;
 };
@@ -102,15 +110,15 @@ template <int kIndex>
 inline constexpr Variant kVariant = kVariants[kIndex];
 
 template <typename Element, int kIndex>
-__global__ void __launch_bounds__(kMostWarps* kWarpSize, 1)
+__global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
     portable_gemm(const __grid_constant__ Params params) {
   constexpr Variant kWarp = kVariant<kIndex>;
   set_up_ring(params);
   // By a shuffle, which tells the compiler that a warp's lanes all go the same way.
-  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpSize), 0);
-  const int consumer = warp - (params.teams * kTeamWarps);
+  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpThreads), 0);
+  const int consumer = warp - (params.producers * kWarpgroupWarps);
   if (consumer < 0) {
-    Producer<kWarp.depth, kWarp.format>(params, warp / kTeamWarps).run();
+    Producer<kWarp.depth, kWarp.format>(params, warp / kWarpgroupWarps).run();
   } else {
     Consumer<Element, kWarp>(params, consumer).run();
   }

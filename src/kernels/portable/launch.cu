@@ -25,10 +25,10 @@ Matrices weights_as(const Problem& problem) {
 // A warp's rows are in one list of exceptions. Under a gate they are in two, or in three if the up
 // rows may straddle the start of one.
 int window_of(const Problem& problem, const Geometry& geometry) {
-  if (!problem.shape.epilogue.gated()) return portable::kWarpSize;
+  if (!problem.shape.epilogue.gated()) return kWarpThreads;
   const bool straddles =
       weights_as<PackedMatrices>(problem).up.first_row % (geometry.warp.rows / 2) != 0;
-  return portable::kWarpSize / (straddles ? 4 : 2);
+  return kWarpThreads / (straddles ? 4 : 2);
 }
 
 Params params_of(const Problem& problem, const Plan& plan, const Geometry& geometry) {
@@ -53,14 +53,14 @@ Params params_of(const Problem& problem, const Plan& plan, const Geometry& geome
           .tiles = static_cast<uint32_t>(token_tiles * column_tiles),
           .consumers = geometry.consumers(),
           .row_warps = geometry.rows / geometry.warp.rows,
-          .teams = geometry.teams(shape.inputs_aligned),
+          .producers = geometry.producers(shape.inputs_aligned),
           .stages = plan.pipeline.stages,
           .stage_bytes = geometry.stage_bytes(),
           .ring_offset = geometry.ring_offset(),
           .weights_offset = geometry.token_bytes(),
           .k = shape.k,
           .tile_stages = static_cast<uint32_t>(tile_stages),
-          .part_stages =
+          .split_stages =
               static_cast<uint32_t>(plan.parts.count > 1 ? plan.parts.k / depth : tile_stages),
           .aligned_stages = static_cast<uint32_t>(shape.inputs_aligned ? shape.k / depth : 0),
           .streams_weights = token_tiles <= portable::kBandTiles,
@@ -85,7 +85,7 @@ void launch_portable(const Problem& problem, const Plan& plan) {
   cudaLaunchConfig_t config{};
   config.gridDim = dim3(plan.schedule.ctas);
   config.blockDim =
-      dim3((params.teams * portable::kTeamThreads) + (params.consumers * portable::kWarpSize));
+      dim3((params.producers * kWarpgroupThreads) + (params.consumers * kWarpThreads));
   config.dynamicSmemBytes = geometry.shared_bytes(params.stages);
   config.stream = static_cast<cudaStream_t>(problem.stream);
   void* argument = &params;

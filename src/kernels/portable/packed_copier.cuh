@@ -16,8 +16,9 @@ class PackedCopier {
     const SourceRows rows(params, tile, source, kBoxes * packed::kUnitBytes);
     lows_ = part_of<4>(rows, 0);
     nibbles_ = part_of<2>(rows, packed::kUnitWeights);
-    target_ = rows.offset + (team_thread() / kWarpSize * rows.group_pitch) + (lane() * kChunkBytes);
-    target_step_ = kTeamWarps * rows.group_pitch;
+    target_ = rows.offset + (warpgroup_thread() / kWarpThreads * rows.group_pitch) +
+              (lane() * kVectorBytes);
+    target_step_ = kWarpgroupWarps * rows.group_pitch;
   }
 
   // Boxes past the end of K arrive as zeros, which decode to finite weights.
@@ -32,14 +33,15 @@ class PackedCopier {
       for (int box = 0; box < kBoxes; ++box) {
         const auto copy_part = [&](const Part& part, int start) {
           if (pass >= part.passes) return;
-          ptx::copy_or_zeros<kChunkBytes>(box == 0 || box * packed::kUnitColumns < k_left,
-                                          target + (box * packed::kUnitBytes) + start,
-                                          part.source + offset + (box * matrix_.box_bytes), policy);
+          ptx::copy_or_zeros<kVectorBytes>(box == 0 || box * packed::kUnitColumns < k_left,
+                                           target + (box * packed::kUnitBytes) + start,
+                                           part.source + offset + (box * matrix_.box_bytes),
+                                           policy);
         };
         copy_part(lows_, 0);
         copy_part(nibbles_, packed::kUnitWeights);
       }
-      offset += kTeamWarps * packed::kUnitBytes;
+      offset += kWarpgroupWarps * packed::kUnitBytes;
       target += target_step_;
     }
   }
@@ -53,13 +55,14 @@ class PackedCopier {
 
   template <int kRowChunks>
   [[nodiscard]] __device__ Part part_of(const SourceRows& rows, int start) const {
-    constexpr uint32_t kPassRows = kTeamWarps * kGroup;
-    const uint32_t row = (team_thread() / kWarpSize * kGroup) + (lane() / kRowChunks);
+    constexpr uint32_t kPassRows = kWarpgroupWarps * kGroup;
+    const uint32_t row = (warpgroup_thread() / kWarpThreads * kGroup) + (lane() / kRowChunks);
     const uint64_t own_row = matrix_.first_row + rows.first + row;
     const uint32_t chunk = (own_row % kGroup * kRowChunks) + (lane() % kRowChunks);
     const int passes = (rows.count + kPassRows - 1 - row) / kPassRows;
-    return {matrix_.units + (own_row / kGroup * packed::kUnitBytes) + start + (chunk * kChunkBytes),
-            lane() < kGroup * kRowChunks ? passes : 0};
+    return {
+        matrix_.units + (own_row / kGroup * packed::kUnitBytes) + start + (chunk * kVectorBytes),
+        lane() < kGroup * kRowChunks ? passes : 0};
   }
 
   const Params& params_;

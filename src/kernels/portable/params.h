@@ -51,7 +51,7 @@ struct Params {
 
   int consumers;
   int row_warps;  // consumers along a tile's rows
-  int teams;      // of producers, which fill the stages in turn
+  int producers;  // warpgroups, which fill alternate stages
 
   int stages;
   int stage_bytes;
@@ -60,7 +60,7 @@ struct Params {
 
   int64_t k;
   uint32_t tile_stages;
-  uint32_t part_stages;     // all of them, if K is not in parts
+  uint32_t split_stages;    // all of them, if K is not split
   uint32_t aligned_stages;  // a tile's first so many are whole, and copied 16 bytes at a time
   bool streams_weights;     // there is one band, so L2 need not keep them
   int window;               // lanes that share a list of exceptions

@@ -13,11 +13,11 @@ namespace solgemm::internal::portable {
 template <int kDepth, WeightFormat kFormat>
 class Producer {
  public:
-  __device__ Producer(const Params& params, int team)
+  __device__ Producer(const Params& params, int warpgroup)
       : params_(params),
         ring_(params),
         policy_(ptx::cache_policy(params.streams_weights)),
-        turn_(team) {}
+        turn_(warpgroup) {}
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
@@ -36,13 +36,13 @@ class Producer {
 
   [[nodiscard]] __device__ bool gated() const { return params_.output.epilogue.gated(); }
 
-  // Calls fill(step) for this team's stages among a tile's [begin, end).
+  // Calls fill(step) for this warpgroup's stages among a tile's [begin, end).
   template <typename Fill>
   __device__ __forceinline__ void for_own_stages(uint32_t begin, uint32_t end, const Fill& fill) {
 #pragma unroll 1
     for (uint32_t step = begin; step < end; ++step, --turn_, ring_.advance()) {
       if (turn_ > 0) continue;
-      turn_ = params_.teams;
+      turn_ = params_.producers;
       ring_.wait_until_empty();
       fill(step);
     }
@@ -81,7 +81,7 @@ class Producer {
   const Params& params_;
   Ring ring_;
   uint64_t policy_;
-  int turn_;  // stages until this team's next
+  int turn_;  // stages until this warpgroup's next
 };
 
 }  // namespace solgemm::internal::portable

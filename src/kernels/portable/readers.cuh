@@ -46,9 +46,9 @@ class Tokens {
 };
 
 template <Variant kWarp>
-class DenseWeights : public DenseReader<kWarp.line_bytes()> {
+class DenseWeightReader : public DenseReader<kWarp.line_bytes()> {
  public:
-  __device__ DenseWeights(const Params& params, int /*consumer*/, int first_row)
+  __device__ DenseWeightReader(const Params& params, int /*consumer*/, int first_row)
       : DenseReader<kWarp.line_bytes()>(params.weights_offset, first_row + (lane() % kFragment),
                                         lane() / kFragment) {}
 
@@ -57,59 +57,59 @@ class DenseWeights : public DenseReader<kWarp.line_bytes()> {
 };
 
 template <Variant kWarp>
-class PackedWeights {
+class PackedWeightReader {
  public:
-  __device__ PackedWeights(const Params& params, int consumer, int first_row)
+  __device__ PackedWeightReader(const Params& params, int consumer, int first_row)
       : params_(params),
         first_row_(first_row),
         offset_(params.weights_offset + (first_row / kGroup * kWarp.weight_group_bytes())),
-        mender_(params, ptx::shared_base() + kBarrierBytes + (consumer * kWarp.scratch_bytes())) {}
+        exceptions_(params,
+                    ptx::shared_base() + kRingBarrierBytes + (consumer * kWarp.scratch_bytes())) {}
 
   __device__ __forceinline__ uint32_t prepare(uint32_t tile, uint32_t number) {
     const uint32_t in_span = number % kSpanStages;
     if (in_span == 0) open(tile_at(params_, tile), number / kSpanStages);
-    return number - in_span + mender_.catch_up(in_span);
+    return number - in_span + exceptions_.catch_up(in_span);
   }
 
   __device__ __forceinline__ void start_step(uint32_t stage, uint32_t number, int step) {
     if (step % packed::kSlices != 0) return;
 #pragma unroll
-    for (int i = 0; i < kFragments; ++i) flips_[i] = mender_.flips(step / packed::kSlices, i);
+    for (int i = 0; i < kFragments; ++i) masks_[i] = exceptions_.masks(step / packed::kSlices, i);
 #pragma unroll
     for (int group = 0; group < 2 * kFragments; ++group) {
       const uint32_t unit =
           stage + offset_ + (((group * kBoxes) + (step / packed::kSlices)) * packed::kUnitBytes);
       nibbles_[group] = ptx::load_shared_pair(unit + packed::kUnitWeights + (8 * lane()));
-      lows_[group] = ptx::load_shared_vector(unit + (kChunkBytes * lane()));
+      lows_[group] = ptx::load_shared_vector(unit + (kVectorBytes * lane()));
     }
 #pragma unroll
-    for (int i = 0; i < kFragments; ++i) mender_.clear_flips(step / packed::kSlices, i, flips_[i]);
+    for (int i = 0; i < kFragments; ++i)
+      exceptions_.clear_masks(step / packed::kSlices, i, masks_[i]);
     if (step / packed::kSlices == kBoxes - 1) {
       __syncwarp();
-      mender_.set_flips((number % kSpanStages) + 1);
+      exceptions_.set_masks((number % kSpanStages) + 1);
     }
   }
 
   [[nodiscard]] __device__ __forceinline__ ptx::Fragment fragment(uint32_t /*stage*/, int step,
                                                                   int index) const {
     const int slice = step % packed::kSlices;
-    const uint4 flips = flips_[index];
+    const uint4 masks = masks_[index];
     ptx::Fragment fragment;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int group = (2 * index) + half;
       const uint32_t nibbles = slice < 2 ? nibbles_[group].x : nibbles_[group].y;
-      const uint32_t flip_word = word(flips, (2 * half) + (slice / 2));
-      const uint32_t high = packed::high_bytes(nibbles, slice, bases_[group]) ^
-                            (packed::turned_to(slice, flip_word) & ~packed::kNibbleMask);
-      fragment.quarter[half] = packed::weight_pair(word(lows_[group], slice), high, 0);
-      fragment.quarter[half + 2] = packed::weight_pair(word(lows_[group], slice), high, 1);
+      const uint32_t mask_word = word(masks, (2 * half) + (slice / 2));
+      decode_slice(fragment.quarter, half, slice, word(lows_[group], slice), nibbles, mask_word,
+                   bases_[group]);
     }
     return fragment;
   }
 
  private:
-  static constexpr uint32_t kSpanStages = Mender<kWarp>::kSpanStages;
+  static constexpr uint32_t kSpanStages = ExceptionMasks<kWarp>::kSpanStages;
   static constexpr int kBoxes = kWarp.boxes();
   static constexpr int kFragments = kWarp.rows / kFragment;
 
@@ -128,7 +128,7 @@ class PackedWeights {
       const uint8_t* bases = gated ? params_.packed[group % 2].bases : params_.packed[0].bases;
       bases_[group] = ptx::load_constant_byte_if(row < params_.output.columns, bases + row);
     }
-    mender_.open(column, span);
+    exceptions_.open(column, span);
 #pragma unroll
     for (uint32_t& base : bases_) base = packed::in_every_byte(base);
   }
@@ -136,9 +136,9 @@ class PackedWeights {
   const Params& params_;
   int first_row_;
   uint32_t offset_;
-  Mender<kWarp> mender_;
+  ExceptionMasks<kWarp> exceptions_;
   uint32_t bases_[2 * kFragments] = {};
-  uint4 flips_[kFragments] = {};
+  uint4 masks_[kFragments] = {};
   uint2 nibbles_[2 * kFragments] = {};
   uint4 lows_[2 * kFragments] = {};
 };

@@ -4,16 +4,19 @@
 #include <bit>
 #include <cstdint>
 
+#include "kernels/epilogue/place.cuh"
 #include "kernels/portable/ring.cuh"
 #include "kernels/portable/schedule.cuh"
+#include "kernels/schedule/split_k.cuh"
 
 namespace solgemm::internal::portable {
 
-// A warp's sums of a few groups of tokens, on their way to C: four for each 16 rows of each group.
+// A warp's accumulators of a few groups of tokens, on their way to C: four for each 16 rows of each
+// group.
 template <typename Element, int kStrips, int kGroups>
 struct Piece {
   static constexpr int kRun = 2;
-  static constexpr int kSums = 4 * kStrips * kGroups;
+  static constexpr int kAccumCount = 4 * kStrips * kGroups;
 
   const WideOutput& output;
   WideTile own_tile;
@@ -33,7 +36,7 @@ struct Piece {
     return {i / 2 % (2 * kStrips) * kGroup, (i / (4 * kStrips) * kGroup) + (i % 2)};
   }
 
-  __device__ __forceinline__ void add_bias(float (&sums)[kSums]) const {
+  __device__ __forceinline__ void add_bias(float (&accum)[kAccumCount]) const {
     float biases[2 * kStrips] = {};
     if (output.epilogue.bias != nullptr) {
 #pragma unroll
@@ -42,12 +45,13 @@ struct Piece {
       }
     }
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = __fadd_rn(sums[i], biases[step_to(i).row / kGroup]);
+    for (int i = 0; i < kAccumCount; ++i)
+      accum[i] = __fadd_rn(accum[i], biases[step_to(i).row / kGroup]);
   }
 
-  __device__ __forceinline__ void store(float (&sums)[kSums]) const {
-    finish_sums<Element>(output, *this, sums);
-    if (!output.epilogue.f32_output) store_rounded(sums);
+  __device__ __forceinline__ void store(float (&accum)[kAccumCount]) const {
+    run_epilogue<Element>(output, *this, accum);
+    if (!output.epilogue.f32_output) store_rounded(accum);
   }
 
  private:
@@ -60,28 +64,29 @@ struct Piece {
     return odd ? uint2{other, upper} : uint2{lower, other};
   }
 
-  __device__ __forceinline__ void store_rounded(const float (&results)[kSums]) const {
-    uint2 fours[kSums / 4];
+  __device__ __forceinline__ void store_rounded(const float (&results)[kAccumCount]) const {
+    uint2 fours[kAccumCount / 4];
 #pragma unroll
-    for (int i = 0; i < kSums / 4; ++i) fours[i] = along_columns(&results[4 * i]);
+    for (int i = 0; i < kAccumCount / 4; ++i) fours[i] = along_columns(&results[4 * i]);
 
     const bool gated = output.epilogue.gated();
     const int64_t token = own_tile.token + corner.token + (lane() / 4);
-    const int64_t column = WeightRow<int64_t>(output, own_tile, corner.row).column +
+    const int64_t column = WeightRow<WideOutput>(output, own_tile, corner.row).column +
                            (lane() % 2 * kGroup) + (lane() / 2 % 2 * 4);
     if (gated && lane() % 2 == 1) return;
     const auto tokens = static_cast<int>(min(output.rows - token, int64_t{kGroups * kGroup}));
     const auto columns =
         static_cast<int>(min(output.columns - column, int64_t{kStrips * kFragment}));
-    uint16_t* const first = static_cast<uint16_t*>(output.data) + (token * output.stride) + column;
+    const auto first =
+        output.row_map.at(static_cast<uint16_t*>(output.data), output.stride, token, column);
     // Calls store(target, four) for the fours whose element `element` is in C.
     const auto for_each_four = [&](int element, const auto& store) {
 #pragma unroll
-      for (int i = 0; i < kSums / 4; ++i) {
+      for (int i = 0; i < kAccumCount / 4; ++i) {
         const int down = i / kStrips * kGroup;
         const int across = (i % kStrips * (gated ? kGroup : kFragment)) + element;
         if (down < tokens && across < columns)
-          store(first + (down * output.stride) + across, fours[i]);
+          store(first.address(down, output.stride) + across, fours[i]);
       }
     };
     if (output.alignment >= sizeof(uint2) && columns % 4 == 0) {
@@ -98,22 +103,23 @@ struct Piece {
   }
 };
 
-// All of a warp's sums, in pieces of at most 32 a thread.
+// All of a warp's accumulators, in pieces of at most 32 a thread.
 template <typename Element, int kStrips, int kGroups>
-class Sums {
+class Accum {
  public:
   __device__ float* four(int strip, int group) {
     return &pieces_[group / kPieceGroups][OwnPiece::first_sum(strip, group % kPieceGroups)];
   }
 
   // Leaves the other at zero.
-  __device__ __forceinline__ void take_part(Sums& part) {
+  __device__ __forceinline__ void take_split(Accum& split) {
 #pragma unroll
-    for (int piece = 0; piece < kPieces; ++piece) add_part(pieces_[piece], part.pieces_[piece]);
-    part = {};
+    for (int piece = 0; piece < kPieces; ++piece) add_split(pieces_[piece], split.pieces_[piece]);
+    split = {};
   }
 
-  // One piece's code serves them all, since the last tile runs it cold: the sums move up to it.
+  // One piece's code serves them all, since the last tile runs it cold: the accumulators move up to
+  // it.
   __device__ __forceinline__ void store(WideOutput output, const WideTile& tile, Cell corner) {
     output.up_first = false;  // as it is already; knowing so spares the compiler registers
 #pragma unroll 1
@@ -123,8 +129,8 @@ class Sums {
       OwnPiece{output, tile, corner}.store(pieces_[0]);
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < (kPieces - 1) * kSums; ++i) {
-        pieces_[i / kSums][i % kSums] = pieces_[(i / kSums) + 1][i % kSums];
+      for (int i = 0; i < (kPieces - 1) * kAccumCount; ++i) {
+        pieces_[i / kAccumCount][i % kAccumCount] = pieces_[(i / kAccumCount) + 1][i % kAccumCount];
       }
     }
   }
@@ -133,9 +139,9 @@ class Sums {
   static constexpr int kPieceGroups = std::min<int>(kGroups, std::bit_floor(8U / kStrips));
   static constexpr int kPieces = kGroups / kPieceGroups;
   using OwnPiece = Piece<Element, kStrips, kPieceGroups>;
-  static constexpr int kSums = OwnPiece::kSums;
+  static constexpr int kAccumCount = OwnPiece::kAccumCount;
 
-  float pieces_[kPieces][kSums] = {};
+  float pieces_[kPieces][kAccumCount] = {};
 };
 
 }  // namespace solgemm::internal::portable

@@ -17,13 +17,13 @@ __device__ inline bool arrives_twice(const Params& params) {
   return params.aligned_stages < params.tile_stages;
 }
 
-// By the whole CTA. Each thread of a team arrives on a stage's full barrier, and each thread of a
-// consumer on its empty one: racecheck cannot follow one lane that arrives for its warp.
+// By the whole CTA. Each thread of a warpgroup arrives on a stage's full barrier, and each thread
+// of a consumer on its empty one: racecheck cannot follow one lane that arrives for its warp.
 __device__ inline void set_up_ring(const Params& params) {
   if (static_cast<int>(threadIdx.x) < 2 * params.stages) {
     ptx::init_barrier(ptx::shared_base() + (8 * threadIdx.x),
-                      threadIdx.x % 2 == 0 ? kTeamThreads * (arrives_twice(params) ? 2 : 1)
-                                           : params.consumers * kWarpSize);
+                      threadIdx.x % 2 == 0 ? kWarpgroupThreads * (arrives_twice(params) ? 2 : 1)
+                                           : params.consumers * kWarpThreads);
   }
   __syncthreads();
 }

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
-#include "kernels/epilogue/place.cuh"
 #include "kernels/portable/params.h"
+#include "kernels/schedule/tile.h"
 
 namespace solgemm::internal::portable {
 

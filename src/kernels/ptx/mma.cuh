@@ -30,15 +30,16 @@ __device__ inline uint32_t transposed(uint32_t pair) {
 }
 
 // Adds the products of 16 weight rows and 8 tokens, the lower or upper `half` of their fragment.
-// Lane i's four sums are of rows i / 4 and i / 4 + 8, and for each the tokens 2 * (i % 4) and the
-// next.
+// Lane i's four accumulators are of rows i / 4 and i / 4 + 8, and for each the tokens 2 * (i % 4)
+// and the next.
 template <typename Element>
 // NOLINTNEXTLINE(readability-non-const-parameter): the asm writes it
-__device__ inline void mma(float* sums, const Fragment& weights, const Fragment& tokens, int half) {
+__device__ inline void mma(float* accum, const Fragment& weights, const Fragment& tokens,
+                           int half) {
 #define SOLGEMM_MMA(type)                                                                   \
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                       \
                ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                 \
+               : "+f"(accum[0]), "+f"(accum[1]), "+f"(accum[2]), "+f"(accum[3])             \
                : "r"(weights.quarter[0]), "r"(weights.quarter[1]), "r"(weights.quarter[2]), \
                  "r"(weights.quarter[3]), "r"(tokens.quarter[half]),                        \
                  "r"(tokens.quarter[half + 2]))

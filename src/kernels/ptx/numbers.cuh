@@ -43,8 +43,8 @@ __device__ inline float approximate_reciprocal(float x) {
 
 }  // namespace ptx
 
-// Predicated, since a branch around each of a thread's sums would triple the time to compile.
-// NOLINTNEXTLINE(readability-non-const-parameter): the asm writes it
+// Predicated, since a branch around each of a thread's accumulators would triple the time to
+// compile. NOLINTNEXTLINE(readability-non-const-parameter): the asm writes it
 __device__ inline void store_if(bool wanted, float* target, float value) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(int{wanted}),

@@ -37,13 +37,14 @@ struct Tcgen05 {
 
   // Multiplying. By one thread: in a pair, of the even CTA.
 
-  // sums = (accumulate ? sums : 0) + rows * columns transposed, over 16 elements of K.
-  __device__ static void multiply(uint32_t sums, uint64_t rows, uint64_t columns,
+  // accumulators = (accumulate ? accumulators : 0) + rows * columns transposed, over 16 elements of
+  // K.
+  __device__ static void multiply(uint32_t accum, uint64_t rows, uint64_t columns,
                                   uint32_t instruction, bool accumulate) {
     // The wrapper's overloads differ between releases of CUDA 13.
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %4, 0;"
-        " tcgen05.mma.cta_group::%5.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(sums),
+        " tcgen05.mma.cta_group::%5.kind::f16 [%0], %1, %2, %3, p; }" ::"r"(accum),
         "l"(rows), "l"(columns), "r"(instruction), "r"(uint32_t{accumulate}), "n"(kGroup)
         : "memory");
   }
@@ -60,9 +61,9 @@ struct Tcgen05 {
 
   // Reading. By a whole warp, from its own quarter of the lanes.
 
-  // 16 lanes by 16 columns, spread over the warp as a patch of the epilogue.
-  __device__ static void start_load(uint32_t address, float (&sums)[8]) {
-    cuda::ptx::tcgen05_ld_16x256b(reinterpret_cast<uint32_t (&)[8]>(sums), address);
+  // 16 lanes by 16 columns, spread over the warp as a subtile of the epilogue.
+  __device__ static void start_load(uint32_t address, float (&accum)[8]) {
+    cuda::ptx::tcgen05_ld_16x256b(reinterpret_cast<uint32_t (&)[8]>(accum), address);
   }
 
   __device__ static void wait_for_loads() { cuda::ptx::tcgen05_wait_ld(); }

@@ -92,7 +92,7 @@ __device__ inline void pin(int& first, int& second) {
   asm volatile("" : "+r"(first), "+r"(second));
 }
 
-// Keeps the compiler from reading a sum before the wait that precedes this.
-__device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+// Keeps the compiler from reading an accumulator before the wait that precedes this.
+__device__ inline void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
 
 }  // namespace solgemm::internal::ptx

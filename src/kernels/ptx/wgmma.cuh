@@ -19,74 +19,75 @@ __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kRunning) : "memory");
 }
 
-// sums = (accumulate ? sums : 0) + [64, 16] rows * [width, 16] columns transposed. The width is
-// twice the number of sums, and asm needs each of them spelt out, so there is an overload a width.
+// accumulators = (accumulate ? accumulators : 0) + [64, 16] rows * [width, 16] columns transposed.
+// The width is twice the number of accumulators, and asm needs each of them spelt out, so there is
+// an overload a width.
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define SOLGEMM_SUMS_8(F, N) F(3) N(4) N(5) N(6)
-#define SOLGEMM_SUMS_16(F, N) SOLGEMM_SUMS_8(F, N) N(7) N(8) N(9) N(10)
-#define SOLGEMM_SUMS_24(F, N) SOLGEMM_SUMS_16(F, N) N(11) N(12) N(13) N(14)
-#define SOLGEMM_SUMS_32(F, N) SOLGEMM_SUMS_24(F, N) N(15) N(16) N(17) N(18)
-#define SOLGEMM_SUMS_40(F, N) SOLGEMM_SUMS_32(F, N) N(19) N(20) N(21) N(22)
-#define SOLGEMM_SUMS_48(F, N) SOLGEMM_SUMS_40(F, N) N(23) N(24) N(25) N(26)
-#define SOLGEMM_SUMS_56(F, N) SOLGEMM_SUMS_48(F, N) N(27) N(28) N(29) N(30)
-#define SOLGEMM_SUMS_64(F, N) SOLGEMM_SUMS_56(F, N) N(31) N(32) N(33) N(34)
-#define SOLGEMM_SUMS_72(F, N) SOLGEMM_SUMS_64(F, N) N(35) N(36) N(37) N(38)
-#define SOLGEMM_SUMS_80(F, N) SOLGEMM_SUMS_72(F, N) N(39) N(40) N(41) N(42)
-#define SOLGEMM_SUMS_88(F, N) SOLGEMM_SUMS_80(F, N) N(43) N(44) N(45) N(46)
-#define SOLGEMM_SUMS_96(F, N) SOLGEMM_SUMS_88(F, N) N(47) N(48) N(49) N(50)
-#define SOLGEMM_SUMS_104(F, N) SOLGEMM_SUMS_96(F, N) N(51) N(52) N(53) N(54)
-#define SOLGEMM_SUMS_112(F, N) SOLGEMM_SUMS_104(F, N) N(55) N(56) N(57) N(58)
-#define SOLGEMM_SUMS_120(F, N) SOLGEMM_SUMS_112(F, N) N(59) N(60) N(61) N(62)
-#define SOLGEMM_SUMS_128(F, N) SOLGEMM_SUMS_120(F, N) N(63) N(64) N(65) N(66)
-#define SOLGEMM_SUMS_136(F, N) SOLGEMM_SUMS_128(F, N) N(67) N(68) N(69) N(70)
-#define SOLGEMM_SUMS_144(F, N) SOLGEMM_SUMS_136(F, N) N(71) N(72) N(73) N(74)
-#define SOLGEMM_SUMS_152(F, N) SOLGEMM_SUMS_144(F, N) N(75) N(76) N(77) N(78)
-#define SOLGEMM_SUMS_160(F, N) SOLGEMM_SUMS_152(F, N) N(79) N(80) N(81) N(82)
-#define SOLGEMM_SUMS_168(F, N) SOLGEMM_SUMS_160(F, N) N(83) N(84) N(85) N(86)
-#define SOLGEMM_SUMS_176(F, N) SOLGEMM_SUMS_168(F, N) N(87) N(88) N(89) N(90)
-#define SOLGEMM_SUMS_184(F, N) SOLGEMM_SUMS_176(F, N) N(91) N(92) N(93) N(94)
-#define SOLGEMM_SUMS_192(F, N) SOLGEMM_SUMS_184(F, N) N(95) N(96) N(97) N(98)
-#define SOLGEMM_SUMS_200(F, N) SOLGEMM_SUMS_192(F, N) N(99) N(100) N(101) N(102)
-#define SOLGEMM_SUMS_208(F, N) SOLGEMM_SUMS_200(F, N) N(103) N(104) N(105) N(106)
-#define SOLGEMM_SUMS_216(F, N) SOLGEMM_SUMS_208(F, N) N(107) N(108) N(109) N(110)
-#define SOLGEMM_SUMS_224(F, N) SOLGEMM_SUMS_216(F, N) N(111) N(112) N(113) N(114)
-#define SOLGEMM_SUMS_232(F, N) SOLGEMM_SUMS_224(F, N) N(115) N(116) N(117) N(118)
-#define SOLGEMM_SUMS_240(F, N) SOLGEMM_SUMS_232(F, N) N(119) N(120) N(121) N(122)
-#define SOLGEMM_SUMS_248(F, N) SOLGEMM_SUMS_240(F, N) N(123) N(124) N(125) N(126)
-#define SOLGEMM_SUMS_256(F, N) SOLGEMM_SUMS_248(F, N) N(127) N(128) N(129) N(130)
+#define SOLGEMM_REGS_8(F, N) F(3) N(4) N(5) N(6)
+#define SOLGEMM_REGS_16(F, N) SOLGEMM_REGS_8(F, N) N(7) N(8) N(9) N(10)
+#define SOLGEMM_REGS_24(F, N) SOLGEMM_REGS_16(F, N) N(11) N(12) N(13) N(14)
+#define SOLGEMM_REGS_32(F, N) SOLGEMM_REGS_24(F, N) N(15) N(16) N(17) N(18)
+#define SOLGEMM_REGS_40(F, N) SOLGEMM_REGS_32(F, N) N(19) N(20) N(21) N(22)
+#define SOLGEMM_REGS_48(F, N) SOLGEMM_REGS_40(F, N) N(23) N(24) N(25) N(26)
+#define SOLGEMM_REGS_56(F, N) SOLGEMM_REGS_48(F, N) N(27) N(28) N(29) N(30)
+#define SOLGEMM_REGS_64(F, N) SOLGEMM_REGS_56(F, N) N(31) N(32) N(33) N(34)
+#define SOLGEMM_REGS_72(F, N) SOLGEMM_REGS_64(F, N) N(35) N(36) N(37) N(38)
+#define SOLGEMM_REGS_80(F, N) SOLGEMM_REGS_72(F, N) N(39) N(40) N(41) N(42)
+#define SOLGEMM_REGS_88(F, N) SOLGEMM_REGS_80(F, N) N(43) N(44) N(45) N(46)
+#define SOLGEMM_REGS_96(F, N) SOLGEMM_REGS_88(F, N) N(47) N(48) N(49) N(50)
+#define SOLGEMM_REGS_104(F, N) SOLGEMM_REGS_96(F, N) N(51) N(52) N(53) N(54)
+#define SOLGEMM_REGS_112(F, N) SOLGEMM_REGS_104(F, N) N(55) N(56) N(57) N(58)
+#define SOLGEMM_REGS_120(F, N) SOLGEMM_REGS_112(F, N) N(59) N(60) N(61) N(62)
+#define SOLGEMM_REGS_128(F, N) SOLGEMM_REGS_120(F, N) N(63) N(64) N(65) N(66)
+#define SOLGEMM_REGS_136(F, N) SOLGEMM_REGS_128(F, N) N(67) N(68) N(69) N(70)
+#define SOLGEMM_REGS_144(F, N) SOLGEMM_REGS_136(F, N) N(71) N(72) N(73) N(74)
+#define SOLGEMM_REGS_152(F, N) SOLGEMM_REGS_144(F, N) N(75) N(76) N(77) N(78)
+#define SOLGEMM_REGS_160(F, N) SOLGEMM_REGS_152(F, N) N(79) N(80) N(81) N(82)
+#define SOLGEMM_REGS_168(F, N) SOLGEMM_REGS_160(F, N) N(83) N(84) N(85) N(86)
+#define SOLGEMM_REGS_176(F, N) SOLGEMM_REGS_168(F, N) N(87) N(88) N(89) N(90)
+#define SOLGEMM_REGS_184(F, N) SOLGEMM_REGS_176(F, N) N(91) N(92) N(93) N(94)
+#define SOLGEMM_REGS_192(F, N) SOLGEMM_REGS_184(F, N) N(95) N(96) N(97) N(98)
+#define SOLGEMM_REGS_200(F, N) SOLGEMM_REGS_192(F, N) N(99) N(100) N(101) N(102)
+#define SOLGEMM_REGS_208(F, N) SOLGEMM_REGS_200(F, N) N(103) N(104) N(105) N(106)
+#define SOLGEMM_REGS_216(F, N) SOLGEMM_REGS_208(F, N) N(107) N(108) N(109) N(110)
+#define SOLGEMM_REGS_224(F, N) SOLGEMM_REGS_216(F, N) N(111) N(112) N(113) N(114)
+#define SOLGEMM_REGS_232(F, N) SOLGEMM_REGS_224(F, N) N(115) N(116) N(117) N(118)
+#define SOLGEMM_REGS_240(F, N) SOLGEMM_REGS_232(F, N) N(119) N(120) N(121) N(122)
+#define SOLGEMM_REGS_248(F, N) SOLGEMM_REGS_240(F, N) N(123) N(124) N(125) N(126)
+#define SOLGEMM_REGS_256(F, N) SOLGEMM_REGS_248(F, N) N(127) N(128) N(129) N(130)
 
 #define SOLGEMM_FIRST_NAME(i) "%" #i
 #define SOLGEMM_NEXT_NAME(i) ", %" #i
-#define SOLGEMM_OPERAND(i) , "+f"(sums[i - 3])
+#define SOLGEMM_OPERAND(i) , "+f"(accum[i - 3])
 
 // The three inputs are listed as outputs so that their numbers do not depend on the width.
 #define SOLGEMM_WGMMA_ASM(width, type)                                            \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"                          \
                "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type \
-               " {" SOLGEMM_SUMS_##width(SOLGEMM_FIRST_NAME, SOLGEMM_NEXT_NAME)   \
+               " {" SOLGEMM_REGS_##width(SOLGEMM_FIRST_NAME, SOLGEMM_NEXT_NAME)   \
                "}, %0, %1, p, 1, 1, 0, 0; }"                                      \
                : "+l"(rows), "+l"(columns), "+r"(accumulate)                      \
-                 SOLGEMM_SUMS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND))
+                 SOLGEMM_REGS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND))
 
 // The same with the rows in registers, as an A fragment. a0 to a3 are its operands' numbers.
 #define SOLGEMM_WGMMA_FRAGMENT_ASM(width, a0, a1, a2, a3)                            \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0;\n"                             \
                "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16"         \
-               " {" SOLGEMM_SUMS_##width(SOLGEMM_FIRST_NAME, SOLGEMM_NEXT_NAME)      \
+               " {" SOLGEMM_REGS_##width(SOLGEMM_FIRST_NAME, SOLGEMM_NEXT_NAME)      \
                "}, {%" #a0 ", %" #a1 ", %" #a2 ", %" #a3 "}, %1, p, 1, 1, 0; }"      \
                : "=l"(unused), "+l"(columns), "+r"(accumulate)                       \
-                 SOLGEMM_SUMS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND)              \
+                 SOLGEMM_REGS_##width(SOLGEMM_OPERAND, SOLGEMM_OPERAND)              \
                : "r"(rows[0]), "r"(rows[1]), "r"(rows[2]), "r"(rows[3]))
 
 #define SOLGEMM_WGMMA(width, a0, a1, a2, a3)                                                    \
   template <typename Element>                                                                   \
-  __device__ void wgmma(float (&sums)[width / 2], uint64_t rows, uint64_t columns, int accumulate) { \
+  __device__ void wgmma(float (&accum)[width / 2], uint64_t rows, uint64_t columns, int accumulate) { \
     if constexpr (kIsBf16<Element>) SOLGEMM_WGMMA_ASM(width, "bf16");                           \
     else SOLGEMM_WGMMA_ASM(width, "f16");                                                       \
   }                                                                                             \
-  __device__ inline void wgmma_bf16(float (&sums)[width / 2], const uint32_t (&rows)[4],        \
+  __device__ inline void wgmma_bf16(float (&accum)[width / 2], const uint32_t (&rows)[4],        \
                                     uint64_t columns, int accumulate) {                         \
     [[maybe_unused]] uint64_t unused = 0;                                                       \
     SOLGEMM_WGMMA_FRAGMENT_ASM(width, a0, a1, a2, a3);                                          \

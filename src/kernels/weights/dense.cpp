@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint64_t kTensorMapStrideLimit = uint64_t{1} << 40;
 
+using DenseSetup = WeightsSetup<DenseWeights>;
+
 // Gate and up weights that one map spans, or the only weights.
 struct Span {
   InputMatrix lower;
@@ -42,32 +44,35 @@ CUtensorMap group_map(const Span& span, const Shape& shape, const Plan& plan, in
 }
 
 // One copy then lays out a run as a copy for each box would.
-void map_inner_runs(const Span& span, const Shape& shape, const Plan& plan, DenseParams& params) {
-  auto& [layout, tiled, maps] = params;
+void map_inner_runs(const Span& span, const WeightsRequest& request, DenseSetup& setup) {
+  auto& [layout, maps, up_first] = setup;
+  const Shape& shape = request.problem.shape;
+  const Plan& plan = request.plan;
   const int64_t boxes = shape.k / kBoxK;
-  if (tiled.run_boxes == 1 || boxes < tiled.run_boxes || shape.n < kGroupRows) return;
-  maps.second_weights =
-      encode_map(span.lower.data, MapKind::kSwizzled,
-                 {{kBoxK, kElementBytes, kBoxK},
-                  span.rows(kGroupRows),
-                  span.halves(shape),
-                  span.groups(shape.n / kGroupRows, layout.share_columns / kGroupRows),
-                  {boxes, kLineBytes, tiled.run_boxes}},
-                 plan.kernel, plan.pipeline.promotes);
-  layout.end_of_inner_runs = static_cast<int>(boxes) - tiled.run_boxes + 1;
+  if (request.pipeline.run_boxes == 1 || boxes < request.pipeline.run_boxes || shape.n < kGroupRows)
+    return;
+  maps.second = encode_map(span.lower.data, MapKind::kSwizzled,
+                           {{kBoxK, kElementBytes, kBoxK},
+                            span.rows(kGroupRows),
+                            span.halves(shape),
+                            span.groups(shape.n / kGroupRows, layout.share_columns / kGroupRows),
+                            {boxes, kLineBytes, request.pipeline.run_boxes}},
+                           plan.kernel, plan.pipeline.promotes);
+  layout.end_of_inner_runs = static_cast<int>(boxes) - request.pipeline.run_boxes + 1;
 }
 
-void map_groups(const Span& span, const Shape& shape, const Plan& plan, DenseParams& params) {
-  auto& [layout, tiled, maps] = params;
+void map_groups(const Span& span, const WeightsRequest& request, DenseSetup& setup) {
+  auto& [layout, maps, up_first] = setup;
+  const Shape& shape = request.problem.shape;
+  const Plan& plan = request.plan;
   const int64_t groups = shape.n / kGroupRows;
   const int share_groups = layout.share_columns / kGroupRows;
   // With no whole group, this map serves only shares outside C.
-  maps.weights =
+  maps.first =
       group_map(span, shape, plan, 0, std::max<int64_t>(groups, 1), kGroupRows, share_groups);
   const auto last_rows = static_cast<int>(shape.n % kGroupRows);
   if (last_rows == 0) return;
-  const auto whole =
-      static_cast<int>(groups - (tiled.schedule.last_column / kGroupRows)) % share_groups;
+  const auto whole = static_cast<int>(groups - (request.last_column / kGroupRows)) % share_groups;
   layout.edge_column = static_cast<int>(groups - whole) * kGroupRows;
   layout.edge_bytes = whole * shape.epilogue.rows_per_column() * layout.group_stride;
   if (whole > 0) {
@@ -77,9 +82,12 @@ void map_groups(const Span& span, const Shape& shape, const Plan& plan, DensePar
       group_map(span, shape, plan, groups * kGroupRows, 1, last_rows, share_groups - whole);
 }
 
-void choose_copy(const Problem& problem, const Plan& plan, int stored_rows, DenseParams& params) {
-  auto& [layout, tiled, maps] = params;
+void choose_copy(const WeightsRequest& request, DenseSetup& setup) {
+  auto& [layout, maps, up_first] = setup;
+  const Problem& problem = request.problem;
   const Shape& shape = problem.shape;
+  const Plan& plan = request.plan;
+  const int stored_rows = plan.tile.rows / request.demand.weight_holders;
   const bool gated = shape.epilogue.gated();
   const auto& weights = std::get<DenseMatrices>(problem.weights);
   const InputMatrix& gate = weights.first;
@@ -91,58 +99,58 @@ void choose_copy(const Problem& problem, const Plan& plan, int stored_rows, Dens
       gate.stride == up.stride && distance < kTensorMapStrideLimit && (distance > 0 || !gated);
   const bool whole_runs = one_map_spans && shape.k % kBoxK == 0;
   layout.box_stride = whole_runs ? kGroupBytes : stored_rows * kLineBytes;
-  layout.group_stride = (whole_runs ? tiled.run_boxes : 1) * kGroupBytes;
+  layout.group_stride = (whole_runs ? request.pipeline.run_boxes : 1) * kGroupBytes;
   layout.edge_column = -1;
   if (one_map_spans) {
     layout.copy = whole_runs ? DenseCopy::kWholeRun : DenseCopy::kByBox;
-    tiled.output.up_first = up_address < gate_address;
-    const Span span{tiled.output.up_first ? up : gate, distance};
-    map_groups(span, shape, plan, params);
-    maps.second_weights = maps.weights;
+    up_first = up_address < gate_address;
+    const Span span{up_first ? up : gate, distance};
+    map_groups(span, request, setup);
+    maps.second = maps.first;
     // A share of a pair's weights does not fill a box, so its boxes do not follow one another.
     if (!whole_runs && plan.kernel == Kernel::kHopper && sharers(plan).weights == 1) {
-      map_inner_runs(span, shape, plan, params);
+      map_inner_runs(span, request, setup);
     }
   } else {
     layout.copy = DenseCopy::kByGroup;
-    maps.weights = matrix_map(gate, shape.n, shape.k, kGroupRows, plan.kernel);
-    maps.second_weights = matrix_map(up, shape.n, shape.k, kGroupRows, plan.kernel);
+    maps.first = matrix_map(gate, shape.n, shape.k, kGroupRows, plan.kernel);
+    maps.second = matrix_map(up, shape.n, shape.k, kGroupRows, plan.kernel);
   }
 }
 
 // Enough to keep DRAM busy until the first copy starts, and never past the end of a row.
-void choose_first_lines(const Problem& problem, const Plan& plan, DenseParams& params) {
-  const Shape& shape = problem.shape;
-  const Schedule& schedule = params.tiled.schedule;
-  const auto [columns, tokens] = first_wave(shape, schedule);
+void choose_first_lines(const WeightsRequest& request, FirstLines (&lines)[3]) {
+  const Shape& shape = request.problem.shape;
+  const auto [columns, tokens] = request.first_wave;
   const int64_t up_columns = shape.epilogue.gated() ? columns : 0;
   const int64_t affordable =
-      int64_t{kWarpgroupThreads} * grid_of(plan).x / std::max(columns + up_columns, tokens);
-  const int64_t fewest = shape.m <= schedule.job_tokens ? 2 : 1;  // a stream wants longer runs
+      int64_t{kWarpgroupThreads} * grid_of(request.plan).x / std::max(columns + up_columns, tokens);
+  const int64_t fewest = shape.m <= job_tokens(request.plan) ? 2 : 1;  // a stream wants longer runs
   const int64_t boxes = std::max(affordable, fewest);
-  const auto& [first, up] = std::get<DenseMatrices>(problem.weights);
-  FirstLines* lines = params.weights.first_lines;
-  lines[0] = first_lines_of(first, columns, params.tiled, boxes);
-  lines[1] = first_lines_of(up, up_columns, params.tiled, boxes);
-  lines[2] = first_lines_of(problem.tokens, tokens, params.tiled, boxes);
+  const auto& [first, up] = std::get<DenseMatrices>(request.problem.weights);
+  lines[0] = FirstLines::of(first, columns, request.pipeline, boxes);
+  lines[1] = FirstLines::of(up, up_columns, request.pipeline, boxes);
+  lines[2] = FirstLines::of(request.problem.tokens, tokens, request.pipeline, boxes);
 }
 
 }  // namespace
 
-DenseParams make_dense_params(const Problem& problem, const Plan& plan, const TileDemand& demand) {
-  DenseParams params{};
-  auto& [layout, tiled, maps] = params;
-  tiled = make_tiled_params(problem, plan, demand, maps);
+DenseSetup DenseWeights::set_up(const WeightsRequest& request) {
+  const Plan& plan = request.plan;
+  const Pipeline& pipeline = request.pipeline;
+  DenseSetup setup{};
+  DenseWeights& layout = setup.weights;
   const int shares = sharers(plan).weights;
-  layout.share_columns = tiled.schedule.tile_columns / shares;
-  choose_copy(problem, plan, plan.tile.rows / demand.weight_holders, params);
-  choose_first_lines(problem, plan, params);
-  layout.stage_overlap = tiled.shared.weight_stage_bytes - (tiled.stage_boxes * layout.box_stride);
+  layout.share_columns = tile_columns(plan, request.problem.shape) / shares;
+  choose_copy(request, setup);
+  choose_first_lines(request, layout.first_lines);
+  layout.stage_overlap =
+      pipeline.shared.weight_stage_bytes - (pipeline.stage_boxes * layout.box_stride);
   if (shares > 1) layout.rank_columns = layout.share_columns;
-  if (shares > demand.weight_holders) {
+  if (shares > request.demand.weight_holders) {
     layout.rank_bytes = plan.tile.rows / shares / kGroupRows * layout.group_stride;
   }
-  return params;
+  return setup;
 }
 
 }  // namespace solgemm::internal

@@ -1,9 +1,11 @@
 // Dense weights in a tuned kernel: how they are fetched, and how they then lie in a stage.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 
-#include "kernels/pipeline/params.h"
+#include "kernels/weights/setup.h"
 
 namespace solgemm::internal {
 
@@ -14,8 +16,20 @@ enum class DenseCopy : uint8_t {
   kByGroup    // a copy for each 8 rows of each box: gated weights that one map cannot span
 };
 
-struct DenseLayout {
-  static constexpr int kMenders = 0;
+struct DenseLoader;
+
+struct DenseWeights {
+  struct Maps {
+    CUtensorMap first;
+    CUtensorMap second;  // of the up weights or of the inner runs; otherwise the same as the first
+    CUtensorMap edge_groups;
+    CUtensorMap edge_rows;
+  };
+  using Loader = DenseLoader;
+  static constexpr int kHelperWarps = 0;
+  static constexpr bool kTilesMayMove = true;
+
+  static WeightsSetup<DenseWeights> set_up(const WeightsRequest& request);
 
   FirstLines first_lines[3];  // weights, up weights and tokens
   int share_columns;          // what one CTA fetches of a tile's weights, as columns of C
@@ -28,13 +42,10 @@ struct DenseLayout {
   // takes two copies: of its whole groups, which fill `edge_bytes`, and of the rest.
   int edge_column;
   int edge_bytes;
-  // Only a map that holds one box can end inside one. The runs before a ragged K's end need not.
+  // TMA zero-fills a partial box only if K is the map's innermost dimension, and such a map copies
+  // one box at a time. So the runs before a ragged K's end, the inner runs, use another map.
   int end_of_inner_runs;  // the first box from which a run is not whole boxes
   DenseCopy copy;
 };
-
-using DenseParams = KernelParams<DenseLayout>;
-
-DenseParams make_dense_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
 
 }  // namespace solgemm::internal

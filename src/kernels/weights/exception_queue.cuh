@@ -1,9 +1,7 @@
 #pragma once
 
-#include "kernels/ptx/barriers.cuh"
 #include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/threads.cuh"
-#include "kernels/ptx/tma.cuh"
 #include "kernels/weights/packed.h"
 
 namespace solgemm::internal {
@@ -15,12 +13,12 @@ namespace solgemm::internal {
 // memory, and the next tile's through a second one.
 //
 // For each tile the whole warp calls locate, request and open, as far apart as other work allows.
-// A tile may be located and requested while the one before it is walked.
+// A tile may be located and requested while the one before it is in use.
 template <int kQueueSlots>
-class ExceptionWalk {
+class ExceptionQueue {
  public:
-  // `scratch` is the warp's own walk_bytes.
-  __device__ ExceptionWalk(const PackedIndex& index, uint32_t scratch, int stride)
+  // `scratch` is the warp's own queue_bytes.
+  __device__ ExceptionQueue(const PackedIndex& index, uint32_t scratch, int stride)
       : index_(index), stride_(stride), slots_(scratch + (ptx::lane() * sizeof(uint32_t))) {}
 
   // Once, before the first locate. The header arrives with that list's start, in the queue that the

@@ -29,23 +29,23 @@ PackedIndex index_of(const Matrix& matrix) {
 }
 
 // Past K it gives zeros, which decode to finite weights and meet tokens that are zero.
-CUtensorMap unit_map(const Matrix& matrix, const PackedParams& params) {
+CUtensorMap unit_map(const Matrix& matrix, const PackedWeights& layout, int boxes) {
   constexpr int kUnitWords = kUnitBytes / sizeof(uint64_t);
   const auto box_stride = static_cast<uint64_t>(matrix.layout.unit(0, 1));
   return encode_map(first_unit(matrix), MapKind::kWords,
                     {{kUnitWords, sizeof(uint64_t), kUnitWords},
-                     {params.weights.groups, kUnitBytes, params.weights.tile_groups},
-                     {matrix.layout.boxes, box_stride, params.tiled.run_boxes}},
+                     {layout.groups, kUnitBytes, layout.tile_groups},
+                     {matrix.layout.boxes, box_stride, boxes}},
                     Kernel::kHopper);
 }
 
-// Under a gate each mender has one weight's lists; otherwise they take a tile's lists in turn.
-int list_lanes(const PackedLayout& layout, bool gated) {
+// Under a gate each exception warp has one weight's lists; otherwise they alternate along a tile's.
+int lanes_per_list(const PackedWeights& layout, bool gated) {
   const int alignment = std::gcd(std::gcd(layout.tile_groups, packed::kListGroups),
                                  layout.indexes[0].first_group | layout.indexes[1].first_group);
   const int most_lists =
       ceil_div(packed::kListGroups - alignment + layout.tile_groups, packed::kListGroups);
-  const unsigned own_lists = gated ? most_lists : ceil_div(most_lists, kMenderWarps);
+  const unsigned own_lists = gated ? most_lists : ceil_div(most_lists, kExceptionWarps);
   return kWarpThreads / static_cast<int>(std::bit_ceil(own_lists));
 }
 
@@ -60,19 +60,19 @@ FirstLines index_lines(const Matrix& matrix) {
 }
 
 // Enough to keep DRAM busy until the first copy starts.
-void choose_first_lines(const Problem& problem, const Plan& plan, PackedParams& params) {
+void choose_first_lines(const WeightsRequest& request, FirstLines (&all)[5]) {
+  const Problem& problem = request.problem;
   const Shape& shape = problem.shape;
-  const auto [columns, tokens] = first_wave(shape, params.tiled.schedule);
+  const auto [columns, tokens] = request.first_wave;
   const int64_t lines = ceil_div<int64_t>(columns, kGroupRows) * (kUnitBytes / kLineBytes);
-  const int64_t boxes = int64_t{kWarpgroupThreads} * grid_of(plan).x /
+  const int64_t boxes = int64_t{kWarpgroupThreads} * grid_of(request.plan).x /
                         std::max(lines * shape.epilogue.rows_per_column(), tokens);
-  const FirstLines token_lines = first_lines_of(problem.tokens, tokens, params.tiled, boxes);
+  const FirstLines token_lines = FirstLines::of(problem.tokens, tokens, request.pipeline, boxes);
   const auto unit_lines = [&](const Matrix& matrix) {
     return FirstLines{first_unit(matrix), kLineBytes, matrix.layout.unit(0, 1),
                       static_cast<uint32_t>(lines), token_lines.boxes_log2};
   };
   const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
-  FirstLines* all = params.weights.first_lines;
   all[0] = index_lines(first);
   all[2] = unit_lines(first);
   all[4] = token_lines;
@@ -83,25 +83,25 @@ void choose_first_lines(const Problem& problem, const Plan& plan, PackedParams& 
 
 }  // namespace
 
-PackedParams make_packed_params(const Problem& problem, const Plan& plan,
-                                const TileDemand& demand) {
-  PackedParams params{};
-  auto& [layout, tiled, maps] = params;
-  tiled = make_tiled_params(problem, plan, demand, maps);
+WeightsSetup<PackedWeights> PackedWeights::set_up(const WeightsRequest& request) {
+  const Problem& problem = request.problem;
+  const Pipeline& pipeline = request.pipeline;
+  WeightsSetup<PackedWeights> setup{};
+  auto& [layout, maps, up_first] = setup;
   const bool gated = problem.shape.epilogue.gated();
   const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
   layout.indexes[0] = index_of(first);
   layout.indexes[1] = index_of(gated ? up : first);
   layout.groups = static_cast<int>(ceil_div<int64_t>(problem.shape.n, kGroupRows));
-  layout.tile_groups = tiled.schedule.tile_columns / kGroupRows;
-  layout.up_offset = tiled.shared.weight_stage_bytes / 2;
+  layout.tile_groups = tile_columns(request.plan, problem.shape) / kGroupRows;
+  layout.up_offset = pipeline.shared.weight_stage_bytes / 2;
   layout.box_stride = layout.tile_groups * kUnitBytes;
-  layout.flip_box_stride = demand.token_stage_scratch_bytes / tiled.stage_boxes;
-  layout.list_lanes = list_lanes(layout, gated);
-  maps.weights = unit_map(first, params);
-  maps.second_weights = gated ? unit_map(up, params) : maps.weights;
-  choose_first_lines(problem, plan, params);
-  return params;
+  layout.mask_box_stride = request.demand.token_stage_scratch_bytes / pipeline.stage_boxes;
+  layout.list_lanes = lanes_per_list(layout, gated);
+  maps.first = unit_map(first, layout, pipeline.run_boxes);
+  maps.second = gated ? unit_map(up, layout, pipeline.run_boxes) : maps.first;
+  choose_first_lines(request, layout.first_lines);
+  return setup;
 }
 
 }  // namespace solgemm::internal

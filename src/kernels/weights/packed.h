@@ -2,9 +2,11 @@
 // holds whole units, box by box; a gated one holds all of the gate's, then all of the up weight's.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 
-#include "kernels/pipeline/params.h"
+#include "kernels/weights/setup.h"
 #include "plan/hopper/exception_scratch.h"
 
 namespace solgemm::internal {
@@ -18,8 +20,19 @@ struct PackedIndex {
   int first_group;  // that the call uses
 };
 
-struct PackedLayout {
-  static constexpr int kMenders = kMenderWarps;
+struct PackedLoader;
+
+struct PackedWeights {
+  struct Maps {
+    CUtensorMap first;
+    CUtensorMap second;  // of the up weights; otherwise the same as the first
+  };
+  using Loader = PackedLoader;
+  static constexpr int kHelperWarps = kExceptionWarps;
+  // A tile's place decides how many lists of exceptions it spans.
+  static constexpr bool kTilesMayMove = false;
+
+  static WeightsSetup<PackedWeights> set_up(const WeightsRequest& request);
 
   FirstLines first_lines[5];  // the index and the units of both weights, and the tokens
   PackedIndex indexes[2];     // of a decoder's first and second group of rows
@@ -27,12 +40,8 @@ struct PackedLayout {
   int tile_groups;            // of each weight, in a tile
   int up_offset;              // within a stage
   int box_stride;             // the same
-  int flip_box_stride;
-  int list_lanes;  // of a mender, that share a list; a power of two
+  int mask_box_stride;
+  int list_lanes;  // of an exception warp, that share a list; a power of two
 };
-
-using PackedParams = KernelParams<PackedLayout>;
-
-PackedParams make_packed_params(const Problem& problem, const Plan& plan, const TileDemand& demand);
 
 }  // namespace solgemm::internal

@@ -56,7 +56,7 @@ double short_run_slowness(const Plan& plan, const Shape& shape, const Gpu& gpu) 
 }
 
 double exposed_clocks(const Plan& plan, double busy_share) {
-  const double packets = 1.0 * inbox_bytes(plan) / kPacketBytes;
+  const double packets = 1.0 * receive_buffer_bytes(plan) / kPacketBytes;
   return kStart + (kStartingEverySm * busy_share) +
          (plan.cluster.ctas > 1 ? kStartingACluster : 0) +
          (kLastStoresAColumn * mma_extent(plan.tile).n) +

@@ -8,8 +8,8 @@ namespace solgemm::internal::blackwell {
 
 inline constexpr int kLanes = 128;
 inline constexpr int kMaxWidth = 256;
-inline constexpr int kLoadColumns = 16;       // that a warp reads at a time
-inline constexpr int kMaxWidthInParts = 192;  // its totals are in registers
+inline constexpr int kLoadColumns = 16;     // that a warp reads at a time
+inline constexpr int kMaxSplitWidth = 192;  // its totals are in registers
 
 // The storing warpgroups come first. One more holds the producer warps and the multiplying warp.
 inline constexpr int kStoringWarpgroups = 2;
@@ -22,10 +22,10 @@ inline constexpr int kThreads = kStoringThreads + kWarpgroupThreads;
 inline constexpr int kAllocationBarrier = 1 + kStoringWarpgroups;
 inline constexpr int kCtaBarrier = kAllocationBarrier + 1;
 
-inline constexpr int kAccumulators = 2;
+inline constexpr int kAccumulatorStages = 2;
 inline constexpr int kFewestColumns = 32;  // that tensor memory hands out, in powers of two
 inline constexpr int kMostColumns = 512;
-static_assert(kAccumulators * kMaxWidth <= kMostColumns);
+static_assert(kAccumulatorStages * kMaxWidth <= kMostColumns);
 
 // The MMA's CTA group: one CTA, or a pair.
 constexpr int group_of(const Plan& plan) { return plan.cluster.neighbours(); }
@@ -44,9 +44,7 @@ constexpr int width_step(const Plan& plan) {
   return plan.tile.form == Form::kSwapped && group_of(plan) == 1 ? kGroupRows : kLoadColumns;
 }
 
-constexpr int widest(const Plan& plan) {
-  return plan.parts.count > 1 ? kMaxWidthInParts : kMaxWidth;
-}
+constexpr int widest(const Plan& plan) { return plan.parts.count > 1 ? kMaxSplitWidth : kMaxWidth; }
 
 // Each CTA of a pair holds half of the operand on the N side.
 constexpr TileDemand tile_demand(const Plan& plan) {
@@ -54,7 +52,7 @@ constexpr TileDemand tile_demand(const Plan& plan) {
   static_assert(kLanes * kLineBytes <= kWritersBytes, "a plain tile's spare tokens fall in them");
   return {.mma_rows = plan.tile.form == Form::kSwapped ? mma_height(plan) : plan.tile.rows,
           .stored_tokens = plan.tile.tokens / sharers(plan).tokens,
-          .result_bytes = plan.cluster.splits_k ? inbox_bytes(plan) : kWritersBytes,
+          .result_bytes = plan.cluster.splits_k ? receive_buffer_bytes(plan) : kWritersBytes,
           .weight_holders = sharers(plan).weights};
 }
 

@@ -69,7 +69,7 @@ void visit_splitting_clusters(const Plan& split, const Shape& shape, const Gpu& 
       const int64_t weight_tiles = clusters / ceil_div<int64_t>(shape.m, plan.tile.tokens);
       if (weight_tiles == 0 || fitted_rows(shape, weight_tiles) > kLanes) return false;
       plan.tile.rows = static_cast<int>(fitted_rows(shape, weight_tiles));
-      if (inbox_bytes(plan) <= kMostInboxBytes) visit(plan);
+      if (receive_buffer_bytes(plan) <= kMostInboxBytes) visit(plan);
       return true;
     });
   }

@@ -11,8 +11,8 @@ inline constexpr int kMmaRows = 64;
 inline constexpr int kMaxConsumers = 2;
 inline constexpr int kMaxWidth = 256;
 inline constexpr int kWidthStep = 8;
-inline constexpr int kNarrowestWithLead = 96;
-inline constexpr int kLeadBoxes = 3;  // enough MMAs to cover a consumer's activations
+inline constexpr int kNarrowestStaggered = 96;
+inline constexpr int kStaggerBoxes = 3;  // enough MMAs to cover a consumer's activations
 
 constexpr int mma_width(const Plan& plan) { return mma_extent(plan.tile).n; }
 
@@ -30,7 +30,7 @@ constexpr int consumers(const Plan& plan) {
 constexpr int threads(const Plan& plan) { return (1 + consumers(plan)) * kWarpgroupThreads; }
 
 constexpr int result_bytes(const Plan& plan) {
-  return plan.cluster.splits_k ? inbox_bytes(plan) : consumers(plan) * kWriterBytes;
+  return plan.cluster.splits_k ? receive_buffer_bytes(plan) : consumers(plan) * kWriterBytes;
 }
 
 constexpr TileDemand tile_demand(const Plan& plan) {
@@ -40,8 +40,8 @@ constexpr TileDemand tile_demand(const Plan& plan) {
   if (plan.tile.format == WeightFormat::kPacked) {
     const int boxes = plan.pipeline.stage_k / kBoxK;
     const int decoders = consumers(plan) * blocks(plan) * kWarpgroupWarps;
-    demand.scratch_bytes = flips_offset(boxes);
-    demand.token_stage_scratch_bytes = decoders * boxes * kFlipBytes;
+    demand.scratch_bytes = masks_offset(boxes);
+    demand.token_stage_scratch_bytes = decoders * boxes * packed::kMaskBytes;
     demand.stages_at_a_time = 2 / blocks(plan);
     return demand;
   }
@@ -49,7 +49,8 @@ constexpr TileDemand tile_demand(const Plan& plan) {
   demand.mma_rows = with_form(plan.tile.form, [&](auto form) {
                       return form.operands(consumers(plan) * kMmaRows, mma_width(plan));
                     }).weights;
-  if (consumers(plan) > 1 && mma_width(plan) >= kNarrowestWithLead) demand.lead_boxes = kLeadBoxes;
+  if (consumers(plan) > 1 && mma_width(plan) >= kNarrowestStaggered)
+    demand.stagger_boxes = kStaggerBoxes;
   return demand;
 }
 

@@ -4,26 +4,21 @@
 #include <array>
 #include <cstdint>
 
-#include "formats/format.h"
+#include "plan/geometry.h"
 
 namespace solgemm::internal::portable {
 
-inline constexpr int kWarpSize = 32;
 inline constexpr int kFragment = 16;  // an MMA's weight rows, and its depth
 inline constexpr int kGroup = 8;      // an MMA's tokens, and the rows that a gate alternates
-inline constexpr int kChunkBytes = 16;
 inline constexpr int kElementSize = 2;
 
 // Twelve warps leave each thread 168 registers.
 inline constexpr int kMostConsumers = 8;
-inline constexpr int kTeamWarps = 4;  // producers that fill a stage together
-inline constexpr int kTeamThreads = kTeamWarps * kWarpSize;
-inline constexpr int kMostWarps = kMostConsumers + kTeamWarps;
+inline constexpr int kMostWarps = kMostConsumers + kWarpgroupWarps;
 
 inline constexpr int kMostSharedBytes = 99 * 1024;  // what every GPU from 8.0 on grants
 inline constexpr int kMostStages = 16;
-inline constexpr int kBarrierBytes = 2 * kMostStages * 8;
-inline constexpr int kInboxes = 4;  // windows of exceptions that a consumer asks for ahead
+inline constexpr int kQueueSlots = 4;  // windows of exceptions that a consumer asks for ahead
 
 // What one consumer warp computes. Only this is compiled in: a tile is any grid of such warps.
 struct Variant {
@@ -31,7 +26,7 @@ struct Variant {
   int tokens;
   int depth;  // elements of K in a stage; a power of two
   WeightFormat format = WeightFormat::kDense;
-  bool takes_parts = false;  // which needs registers for two sets of sums
+  bool splits_k = false;  // which needs registers for two sets of accumulators
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int line_bytes() const {
     return depth * kElementSize;
@@ -43,10 +38,10 @@ struct Variant {
     return depth * traits_of(format).tile_bytes / packed::kUnitColumns;
   }
   // A nibble for each of a warp's weights in a stage.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int flip_bytes() const { return rows * depth / 2; }
-  // A warp's flips, and the exceptions that it will need next.
+  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int mask_bytes() const { return rows * depth / 2; }
+  // A warp's masks, and the exceptions that it will need next.
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int scratch_bytes() const {
-    return format == WeightFormat::kPacked ? flip_bytes() + (4 * kWarpSize * kInboxes) : 0;
+    return format == WeightFormat::kPacked ? mask_bytes() + (4 * kWarpThreads * kQueueSlots) : 0;
   }
 
   bool operator==(const Variant&) const = default;
@@ -54,30 +49,21 @@ struct Variant {
 
 inline constexpr std::array kVariants = {
     Variant{.rows = 16, .tokens = 16, .depth = 256},
-    Variant{.rows = 16, .tokens = 16, .depth = 128, .takes_parts = true},
-    Variant{.rows = 16, .tokens = 32, .depth = 128, .takes_parts = true},
-    Variant{.rows = 32, .tokens = 32, .depth = 128, .takes_parts = true},
+    Variant{.rows = 16, .tokens = 16, .depth = 128, .splits_k = true},
+    Variant{.rows = 16, .tokens = 32, .depth = 128, .splits_k = true},
+    Variant{.rows = 32, .tokens = 32, .depth = 128, .splits_k = true},
     Variant{.rows = 32, .tokens = 64, .depth = 64},
     Variant{.rows = 48, .tokens = 64, .depth = 32},
     Variant{.rows = 64, .tokens = 64, .depth = 64},
     Variant{.rows = 112, .tokens = 32, .depth = 32},
     Variant{.rows = 16, .tokens = 16, .depth = 256, .format = WeightFormat::kPacked},
-    Variant{.rows = 16,
-            .tokens = 16,
-            .depth = 128,
-            .format = WeightFormat::kPacked,
-            .takes_parts = true},
-    Variant{.rows = 16,
-            .tokens = 32,
-            .depth = 128,
-            .format = WeightFormat::kPacked,
-            .takes_parts = true},
+    Variant{
+        .rows = 16, .tokens = 16, .depth = 128, .format = WeightFormat::kPacked, .splits_k = true},
+    Variant{
+        .rows = 16, .tokens = 32, .depth = 128, .format = WeightFormat::kPacked, .splits_k = true},
     Variant{.rows = 16, .tokens = 64, .depth = 128, .format = WeightFormat::kPacked},
-    Variant{.rows = 32,
-            .tokens = 32,
-            .depth = 64,
-            .format = WeightFormat::kPacked,
-            .takes_parts = true},
+    Variant{
+        .rows = 32, .tokens = 32, .depth = 64, .format = WeightFormat::kPacked, .splits_k = true},
     Variant{.rows = 32, .tokens = 64, .depth = 64, .format = WeightFormat::kPacked},
 };
 
@@ -91,15 +77,15 @@ struct Geometry {
     return rows / warp.rows * (tokens / warp.tokens);
   }
   [[nodiscard]] constexpr int ring_offset() const {
-    return kBarrierBytes + (consumers() * warp.scratch_bytes());
+    return kRingBarrierBytes + (consumers() * warp.scratch_bytes());
   }
   [[nodiscard]] constexpr int token_bytes() const { return tokens * warp.line_bytes(); }
   [[nodiscard]] constexpr int stage_bytes() const {
     return token_bytes() + (rows / kGroup * warp.weight_group_bytes());
   }
-  // One team cannot keep up with small stages, or with unaligned rows.
-  [[nodiscard]] constexpr int teams(bool aligned) const {
-    const bool has_room = consumers() + (2 * kTeamWarps) <= kMostWarps;
+  // One warpgroup cannot keep up with small stages, or with unaligned rows.
+  [[nodiscard]] constexpr int producers(bool aligned) const {
+    const bool has_room = consumers() + (2 * kWarpgroupWarps) <= kMostWarps;
     return has_room && (!aligned || stage_bytes() <= 16 * 1024) ? 2 : 1;
   }
   [[nodiscard]] constexpr int shared_bytes(int stages) const {
@@ -110,8 +96,8 @@ struct Geometry {
 // Of a chunk of a dense row. Swizzled, so that the same chunk of 8 rows lies in 8 groups of banks.
 template <int kLineBytes>
 SOLGEMM_HOST_DEVICE constexpr uint32_t chunk_offset(uint32_t row, uint32_t chunk) {
-  const uint32_t twist = kLineBytes >= 8 * kChunkBytes ? row % 8 : row / 2 % 4;
-  return (row * kLineBytes) + ((chunk ^ twist) * kChunkBytes);
+  const uint32_t twist = kLineBytes >= 8 * kVectorBytes ? row % 8 : row / 2 % 4;
+  return (row * kLineBytes) + ((chunk ^ twist) * kVectorBytes);
 }
 
 }  // namespace solgemm::internal::portable

@@ -57,7 +57,7 @@ struct Option {
     if (copies == Copies::kChunks) return 0;
     const double bytes = tile.stage_bytes() * (1 + (22.0 / tile.warp.depth));
     if (copies == Copies::kHalves) return bytes / 60;
-    return bytes / (tile.teams(false) == 2 ? 25 : 18);
+    return bytes / (tile.producers(false) == 2 ? 25 : 18);
   }
 };
 
@@ -66,7 +66,7 @@ class Menu {
  public:
   constexpr Menu(WeightFormat format, bool in_parts, Copies copies) {
     for (const Variant& warp : kVariants) {
-      if (warp.format != format || (in_parts && !warp.takes_parts)) continue;
+      if (warp.format != format || (in_parts && !warp.splits_k)) continue;
       for (int down = 1; down <= kMostConsumers; ++down) {
         for (int across = 1; down * across <= kMostConsumers; ++across) {
           offer({{warp, down * warp.rows, across * warp.tokens}, copies});

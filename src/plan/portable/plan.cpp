@@ -23,10 +23,10 @@ Copies copies_of(const Shape& shape) {
   return shape.k % 4 == 0 ? Copies::kHalves : Copies::kShifted;
 }
 
-template <WeightFormat kFormat, bool kInParts>
-constexpr std::array kMenus{Menu(kFormat, kInParts, Copies::kChunks),
-                            Menu(kFormat, kInParts, Copies::kHalves),
-                            Menu(kFormat, kInParts, Copies::kShifted)};
+template <WeightFormat kFormat, bool kSplitK>
+constexpr std::array kMenus{Menu(kFormat, kSplitK, Copies::kChunks),
+                            Menu(kFormat, kSplitK, Copies::kHalves),
+                            Menu(kFormat, kSplitK, Copies::kShifted)};
 
 const Menu& menu_for(const Shape& shape, const Parts& parts) {
   using enum WeightFormat;

@@ -210,10 +210,10 @@ struct Tcgen05Model {
       return;
     }
     uint32_t bytes = sm.weight_copy_bytes;
-    if (copy.map == &sm.maps->tokens) bytes = sm.token_box_bytes;
-    if (copy.map == &sm.maps->tail_tokens) bytes = sm.tail_box_bytes;
-    if (copy.map == &sm.maps->edge_groups) bytes = sm.edge_bytes;
-    if (copy.map == &sm.maps->edge_rows) bytes -= sm.edge_bytes;
+    if (copy.map == &sm.params->tokens.map) bytes = sm.token_box_bytes;
+    if (copy.map == &sm.params->tokens.tail_map) bytes = sm.tail_box_bytes;
+    if (copy.map == &sm.params->weight_maps.edge_groups) bytes = sm.edge_bytes;
+    if (copy.map == &sm.params->weight_maps.edge_rows) bytes -= sm.edge_bytes;
     copy.barrier = relay_barrier(sm, loading_warp());
     ptx::arrive_expecting(copy.barrier, bytes);
     start(copy);

@@ -11,7 +11,7 @@ namespace solgemm::test::model {
 namespace blackwell = internal::blackwell;
 using internal::DenseCopy;
 using internal::DenseParams;
-using internal::TiledParams;
+using internal::Pipeline;
 
 inline constexpr int kThreads = blackwell::kThreads + kCoreThreads;
 static_assert(blackwell::kAllocationSlot + sizeof(uint32_t) <= kRelayBarriers);
@@ -24,7 +24,7 @@ __device__ inline void sync_cluster() {
   __threadfence();
 }
 
-__device__ inline uint32_t weight_copy_bytes(const TiledParams& params, DenseCopy copy) {
+__device__ inline uint32_t weight_copy_bytes(const Pipeline& params, DenseCopy copy) {
   if (copy == DenseCopy::kByGroup) return internal::kGroupBytes;
   const bool by_box = copy == DenseCopy::kByBox;
   const int box_bytes = params.shared.weight_stage_bytes / params.stage_boxes;
@@ -33,7 +33,7 @@ __device__ inline uint32_t weight_copy_bytes(const TiledParams& params, DenseCop
 
 // Shared memory starts as NaN, so that whatever is read before it is written shows.
 __device__ inline void power_on(const DenseParams& all, int group, bool plain) {
-  const TiledParams& params = all.tiled;
+  const Pipeline& params = all.pipeline;
   auto* shared = static_cast<uint32_t*>(__cvta_shared_to_generic(internal::ptx::shared_base()));
   for (uint32_t i = threadIdx.x; i < params.shared.total_bytes / sizeof(uint32_t); i += kThreads) {
     shared[i] = ~0U;
@@ -44,7 +44,7 @@ __device__ inline void power_on(const DenseParams& all, int group, bool plain) {
   Sm& sm = this_sm();
   sm.shared_start = internal::ptx::shared_base();
   sm.shared = params.shared;
-  sm.maps = &all.maps;
+  sm.params = &all;
   sm.plain = plain;
   sm.token_box_bytes = params.token_bytes / params.stage_boxes;
   sm.tail_box_bytes = params.tail_token_bytes / params.stage_boxes;
@@ -52,7 +52,7 @@ __device__ inline void power_on(const DenseParams& all, int group, bool plain) {
   sm.edge_bytes = all.weights.edge_bytes;
   sm.run_stages = params.run_stages;
   sm.stage_stride = params.stage_boxes * all.weights.box_stride;
-  expect(params.schedule.cluster == group, Misuse::kWrongGroup);
+  expect(all.schedule.cluster == group, Misuse::kWrongGroup);
   expect(sm.shared_start % internal::kGroupBytes == 0, Misuse::kBadSharedDescriptor);
   if (group == 1) return;
   for (int loader = 0; loader < kLoaders; ++loader) ptx::init_barrier(relay_barrier(sm, loader), 1);

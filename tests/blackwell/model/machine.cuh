@@ -5,11 +5,11 @@
 #include "blackwell/model/decode.h"
 #include "blackwell/model/hopper.cuh"
 #include "blackwell/model/model.h"
-#include "kernels/pipeline/params.h"
 #include "kernels/ptx/barriers.cuh"
 #include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/threads.cuh"
 #include "kernels/ptx/tma.cuh"
+#include "kernels/tiled_params.h"
 #include "plan/blackwell/geometry.h"
 
 namespace solgemm::test::model {
@@ -57,7 +57,7 @@ struct Sm {
   // Of the call.
   uint32_t shared_start;
   internal::SharedLayout shared;
-  const internal::TensorMaps* maps;
+  const internal::DenseParams* params;
   bool plain;                // the weights are the MMA's columns
   uint32_t token_box_bytes;  // that are fetched
   uint32_t tail_box_bytes;

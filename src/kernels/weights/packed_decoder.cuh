@@ -2,6 +2,7 @@
 
 #include "kernels/pipeline/ring.cuh"
 #include "kernels/ptx/memory.cuh"
+#include "kernels/weights/masks.cuh"
 #include "kernels/weights/packed.h"
 
 namespace solgemm::internal {
@@ -14,8 +15,9 @@ class PackedDecoder {
   using Fragments = uint32_t[kBoxes][packed::kSlices][4];
 
   // `slot` counts the tile's rows in sixteens.
-  __device__ PackedDecoder(const PackedParams& params, int slot)
-      : layout_(params.weights), gated_(params.tiled.output.epilogue.gated()), slot_(slot) {
+  template <typename Params>
+  __device__ PackedDecoder(const Params& params, int slot)
+      : layout_(params.weights), gated_(params.output.epilogue.gated()), slot_(slot) {
     // The MMA's spare rows are never stored. Their lanes all read one place, which is the cheapest.
     // Pinned, or the compiler would work these out again in every step.
     for (int half = 0; half < 2; ++half) {
@@ -23,8 +25,8 @@ class PackedDecoder {
       ptx::pin(lows_[half] = unit_offset(half) + (lane * kVectorBytes));
       ptx::pin(nibbles_[half] = unit_offset(half) + packed::kUnitWeights + (lane * 8));
     }
-    ptx::pin(flips_ = ptx::shared_base() + params.tiled.shared.scratch + flips_offset(kBoxes) +
-                      flip_word_offset(2 * slot, is_spare(0) ? 0 : 2 * ptx::lane()));
+    ptx::pin(masks_ = ptx::shared_base() + params.pipeline.shared.scratch + masks_offset(kBoxes) +
+                      mask_word_offset(2 * slot, is_spare(0) ? 0 : 2 * ptx::lane()));
   }
 
   __device__ void locate(int tile_column) {
@@ -42,31 +44,28 @@ class PackedDecoder {
   }
 
   __device__ __forceinline__ void decode(const Ring& ring, Fragments& fragments) const {
-    const auto own_flips = [&](int box) {
-      return flips_ + (((ring.token_stage() * kBoxes) + box) * layout_.flip_box_stride);
+    const auto own_masks = [&](int box) {
+      return masks_ + (((ring.token_stage() * kBoxes) + box) * layout_.mask_box_stride);
     };
     uint2 nibbles[2][kBoxes];
-    uint4 flips[kBoxes];
+    uint4 masks[kBoxes];
     uint4 lows[2][kBoxes];
     for_each_unit([&](int half, int box) {
       const uint32_t start = ring.weights() + (box * layout_.box_stride);
       nibbles[half][box] = ptx::load_shared_pair(start + nibbles_[half]);
-      if (half == 0) flips[box] = ptx::load_shared_vector(own_flips(box));
+      if (half == 0) masks[box] = ptx::load_shared_vector(own_masks(box));
       lows[half][box] = ptx::load_shared_vector(start + lows_[half]);
     });
     for_each_unit([&](int half, int box) {
-      const auto put = [&](int slice, uint32_t nibble_word, uint32_t flip_word, uint32_t low) {
-        const uint32_t high = packed::high_bytes(nibble_word, slice, bases_[half]) ^
-                              (packed::turned_to(slice, flip_word) & ~packed::kNibbleMask);
-        fragments[box][slice][half] = packed::weight_pair(low, high, 0);
-        fragments[box][slice][half + 2] = packed::weight_pair(low, high, 1);
+      const auto put = [&](int slice, uint32_t nibble_word, uint32_t mask_word, uint32_t low) {
+        decode_slice(fragments[box][slice], half, slice, low, nibble_word, mask_word, bases_[half]);
       };
-      const auto [x, y, z, w] = flips[box];
+      const auto [x, y, z, w] = masks[box];
       put(0, nibbles[half][box].x, half == 0 ? x : z, lows[half][box].x);
       put(1, nibbles[half][box].x, half == 0 ? x : z, lows[half][box].y);
       put(2, nibbles[half][box].y, half == 0 ? y : w, lows[half][box].z);
       put(3, nibbles[half][box].y, half == 0 ? y : w, lows[half][box].w);
-      if (half == 1) ptx::clear_shared_vector_if((x | y | z | w) != 0, own_flips(box));
+      if (half == 1) ptx::clear_shared_vector_if((x | y | z | w) != 0, own_masks(box));
     });
     __syncwarp();  // one lane will free the stage for all
 #pragma unroll
@@ -95,12 +94,12 @@ class PackedDecoder {
     return (tile_group(half) * packed::kUnitBytes) + (gated_ ? half * layout_.up_offset : 0);
   }
 
-  const PackedLayout& layout_;
+  const PackedWeights& layout_;
   bool gated_;
   int slot_;
   uint32_t lows_[2] = {};
   uint32_t nibbles_[2] = {};
-  uint32_t flips_ = 0;
+  uint32_t masks_ = 0;
   uint32_t located_bases_[2] = {};
   uint32_t bases_[2] = {};
 };

@@ -1,34 +1,32 @@
 #pragma once
 
-#include "kernels/epilogue/place.cuh"
-#include "kernels/pipeline/params.h"
-#include "kernels/ptx/barriers.cuh"
-#include "kernels/ptx/memory.cuh"
 #include "kernels/ptx/threads.cuh"
-#include "kernels/ptx/tma.cuh"
+#include "kernels/schedule/static_schedule.h"
+#include "kernels/schedule/tile.h"
 
 namespace solgemm::internal {
 
-using Tile = TileOf<int>;
-
-// Which part of K a CTA takes, if its cluster splits K: also its rank there. Only kernels for a K
-// in parts look.
-template <bool kInParts>
-__device__ int own_part() {
-  return kInParts ? static_cast<int>(blockIdx.y) : 0;
-}
-
-// Walks one CTA's tiles; every role of the CTA has its own. Tokens vary fastest within a band, so
-// the band stays in L2 and the weights leave DRAM once for it.
-class TileWalk {
+// Steps through one CTA's tiles. Tokens vary fastest within a band, so the band stays in L2 and the
+// weights leave DRAM once for it.
+//
+// Every role makes its own scheduler, before it waits for the previous kernel. One that reads that
+// kernel's output must therefore wait in its constructor.
+template <bool kHasSplits>
+class StaticScheduler {
  public:
-  __device__ explicit TileWalk(const Schedule& schedule)
+  static constexpr bool kSplitK = kHasSplits;
+
+  __device__ explicit StaticScheduler(const StaticSchedule& schedule)
       : schedule_(schedule), job_(ptx::cluster_index()) {}
+
+  // Which split of K the CTA takes, if its cluster splits K. That is also its rank there.
+  __device__ static int split() { return kSplitK ? static_cast<int>(blockIdx.y) : 0; }
 
   [[nodiscard]] __device__ bool done() const { return job_ >= schedule_.jobs; }
 
   __device__ void advance() { job_ += schedule_.clusters; }
 
+  // Also true once it is done.
   [[nodiscard]] __device__ bool in_tail() const { return job_ >= schedule_.tail_start; }
 
   [[nodiscard]] __device__ int tokens() const {
@@ -68,7 +66,7 @@ class TileWalk {
             schedule_.tail_first_token + (static_cast<int>(token_job) * schedule_.tail_tokens)};
   }
 
-  const Schedule& schedule_;
+  const StaticSchedule& schedule_;
   uint32_t job_;
 };
 
