@@ -57,18 +57,22 @@ Value& required(const char* name, Value* pointer) {
 // The caller's struct as this release knows it. The fields that an earlier release lacked get their
 // default, zero. One from a later release is accepted while those that we do not know are zero.
 template <typename Struct>
-Struct known_fields(const Struct& given, const char* type_name, size_t first_released_size) {
+Struct known_fields(const Struct& given, const char* type_name, size_t first_released_size,
+                    const char* owner = "") {
   constexpr size_t kAbsurdSize = 4096;
   size_t size = 0;
   std::memcpy(&size, &given, sizeof size);  // an older struct is shorter than its type says
   if (size < first_released_size || size > kAbsurdSize) {
-    refuse("struct_size is " + std::to_string(size) + "; set it to sizeof(" + type_name + ")");
+    refuse(std::string(owner) + "struct_size is " + std::to_string(size) + "; set it to sizeof(" +
+           type_name + ")");
   }
   const auto* bytes = reinterpret_cast<const unsigned char*>(&given);
   const size_t known_size = std::min(size, sizeof(Struct));
   if (std::any_of(bytes + known_size, bytes + size, [](unsigned char byte) { return byte != 0; })) {
-    throw Failure(SOLGEMM_UNSUPPORTED,
-                  "struct_size covers a field that is set, and that this release does not have");
+    throw Failure(
+        SOLGEMM_UNSUPPORTED,
+        std::string(owner) +
+            "struct_size covers a field that is set, and that this release does not have");
   }
   Struct known{};
   std::memcpy(&known, bytes, known_size);
@@ -84,6 +88,35 @@ solgemm_dense known_dense(const solgemm_dense* weights) {
   return known_fields(required("weights", weights), "solgemm_dense",
                       offsetof(solgemm_dense, stream) + sizeof(weights->stream));
 }
+
+solgemm_packed known_packed(const solgemm_packed& packed, const char* owner) {
+  return known_fields(packed, "solgemm_packed",
+                      offsetof(solgemm_packed, backend) + sizeof(packed.backend), owner);
+}
+
+// A call's arguments, with the structs that they point to, as this release knows them.
+class KnownCall {
+ public:
+  explicit KnownCall(const solgemm_args* given) : args_(known_args(given)) {
+    if (args_.b_packed != nullptr) {
+      args_.b_packed = &(packed_ = known_packed(*args_.b_packed, "b_packed's "));
+    }
+    if (args_.b_up_packed != nullptr) {
+      args_.b_up_packed = &(up_packed_ = known_packed(*args_.b_up_packed, "b_up_packed's "));
+    }
+  }
+
+  // It points into itself.
+  KnownCall(const KnownCall&) = delete;
+  KnownCall& operator=(const KnownCall&) = delete;
+
+  [[nodiscard]] const solgemm_args& args() const { return args_; }
+
+ private:
+  solgemm_args args_;
+  solgemm_packed packed_{};
+  solgemm_packed up_packed_{};
+};
 
 void check_cpu_options(const solgemm_args& args) {
   sm_limit_in_force(args.sm_limit);  // of no use here, but a mistyped one is refused everywhere
@@ -146,14 +179,15 @@ std::string planned_name(const solgemm_args& args) {
 namespace internal = solgemm::internal;
 
 solgemm_status solgemm_gemm(const solgemm_args* args) {
-  return internal::status_of([&] { internal::gemm(internal::known_args(args)); });
+  return internal::status_of([&] { internal::gemm(internal::KnownCall(args).args()); });
 }
 
 solgemm_status solgemm_plan_name(const solgemm_args* args, char* name, size_t capacity) {
   if (name == nullptr) return internal::report(SOLGEMM_INVALID_ARGUMENT, "name is null");
   if (capacity == 0) return internal::report(SOLGEMM_INVALID_ARGUMENT, "capacity is 0");
   return internal::status_of([&] {
-    std::snprintf(name, capacity, "%s", internal::planned_name(internal::known_args(args)).c_str());
+    std::snprintf(name, capacity, "%s",
+                  internal::planned_name(internal::KnownCall(args).args()).c_str());
   });
 }
 
@@ -166,13 +200,19 @@ solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes) 
 
 solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_packed* packed) {
   return internal::status_of([&] {
-    internal::packed::pack(internal::known_dense(weights), internal::required("packed", packed));
+    const solgemm_dense dense = internal::known_dense(weights);
+    solgemm_packed known =
+        internal::known_packed(internal::required("packed", packed), "packed's ");
+    internal::packed::pack(dense, known);
+    std::memcpy(packed, &known, std::min(known.struct_size, sizeof known));
   });
 }
 
 solgemm_status solgemm_unpack(const solgemm_packed* packed, const solgemm_dense* weights) {
   return internal::status_of([&] {
-    internal::packed::unpack(internal::required("packed", packed), internal::known_dense(weights));
+    internal::packed::unpack(
+        internal::known_packed(internal::required("packed", packed), "packed's "),
+        internal::known_dense(weights));
   });
 }
 

@@ -87,7 +87,8 @@ void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<uint32
   Index index = index_of(weights);
   const uint32_t count = index.starts().back();
   const bool spills = !spill.empty() && std::cmp_less(target.bytes, dense.layout().bytes(count));
-  const solgemm_packed result{.data = target.data,
+  const solgemm_packed result{.struct_size = target.struct_size,
+                              .data = target.data,
                               .bytes = target.bytes,
                               .rows = weights.rows,
                               .columns = weights.columns,

@@ -32,6 +32,7 @@ class PackedArguments : public BackendTest {
             {[](solgemm_packed& p) { p.exceptions = -1; }, " has -1 exceptions"},
             {[](solgemm_packed& p) { p.bytes = SIZE_MAX; }, " has 18446744073709551615 bytes"},
             {[](solgemm_packed& p) { p.backend ^= 1; }, " is on SOLGEMM_"},
+            {[](solgemm_packed& p) { p.struct_size = 0; }, "'s struct_size is 0"},
             {[](solgemm_packed& p) { p.data = nullptr; }, "'s data is null"},
             {[](solgemm_packed& p) { p.data = static_cast<char*>(p.data) + 8; },
              "'s data is not aligned"}};
@@ -95,12 +96,39 @@ TEST_P(PackedArguments, TooLittleRoomToPack) {
   const Operands x = layer();
   const solgemm_dense other_weights = dense_view(x.b_up);
   solgemm_packed small{};
+  small.struct_size = sizeof small;
   ASSERT_EQ(solgemm_packed_size(&other_weights, &small.bytes), SOLGEMM_OK);
   small.bytes = std::min(small.bytes - 1, x.packed.front().view.bytes);
   small.data = x.packed.front().buffer.data();
   expect_refused(solgemm_pack(&other_weights, &small), "packed has " + std::to_string(small.bytes),
                  x);
   EXPECT_EQ(small.rows, 0);
+}
+
+// As a program passes it that was built against a later release.
+TEST_P(PackedArguments, ALongerStructWorksWhileItsNewFieldsAreZero) {
+  Operands x = layer();
+  struct {
+    solgemm_packed known;
+    int64_t added;
+  } later{};
+  later.known.struct_size = sizeof later;
+  later.known.data = x.packed.front().view.data;
+  later.known.bytes = x.packed.front().view.bytes;
+  const solgemm_dense dense = dense_view(x.b);
+  solgemm_args args = x.args();
+  args.b_packed = &later.known;
+
+  ASSERT_EQ(solgemm_pack(&dense, &later.known), SOLGEMM_OK) << solgemm_last_error();
+  EXPECT_EQ(later.known.struct_size, sizeof later);
+  EXPECT_EQ(solgemm_unpack(&later.known, &dense), SOLGEMM_OK);
+  EXPECT_EQ(solgemm_gemm(&args), SOLGEMM_OK);
+  EXPECT_TRUE(x.check());
+
+  later.added = 1;
+  EXPECT_EQ(solgemm_pack(&dense, &later.known), SOLGEMM_UNSUPPORTED);
+  EXPECT_EQ(solgemm_unpack(&later.known, &dense), SOLGEMM_UNSUPPORTED);
+  EXPECT_EQ(solgemm_gemm(&args), SOLGEMM_UNSUPPORTED);
 }
 
 TEST_P(PackedArguments, WrongDenseWeights) {

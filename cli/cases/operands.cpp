@@ -62,6 +62,7 @@ solgemm_packed pack_weights(const Case& problem, const uint16_t* weights, solgem
                             .stride = problem.k,
                             .stream = stream};
   solgemm_packed packed{};
+  packed.struct_size = sizeof packed;
   check_status(solgemm_packed_size(&dense, &packed.bytes));
   packed.data = room(packed.bytes);
   check_status(solgemm_pack(&dense, &packed));

@@ -44,9 +44,11 @@ typedef enum solgemm_flag {
 } solgemm_flag;
 
 /* Losslessly packed bf16 weights, as solgemm_pack describes them. The bytes may be copied, also
- * between host and GPU, but never stored: their format may change in any release. */
+ * between host and GPU, but never stored: their format may change in any release. The struct
+ * is filled in, and grows, as solgemm_args does. */
 typedef struct solgemm_packed {
-  void* data; /* aligned to 16 bytes */
+  size_t struct_size; /* sizeof(solgemm_packed) */
+  void* data;         /* aligned to 16 bytes */
   size_t bytes;
   int64_t rows, columns;
   int64_t exceptions; /* weights that need more than 12 bits; `bytes` must have room for them */
@@ -109,7 +111,8 @@ SOLGEMM_API solgemm_status solgemm_plan_name(const solgemm_args* args, char* nam
 SOLGEMM_API solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes);
 
 /* Packs into packed->data, which has room for packed->bytes on the weights' back end, and fills in
- * the other fields. If that is too little, nothing is written. On CUDA, waits for the stream. */
+ * the fields after those. If the room is too little, nothing is written. On CUDA, waits for the
+ * stream. */
 SOLGEMM_API solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_packed* packed);
 
 /* Writes back every bit. On CUDA, queues one kernel on the stream. */

@@ -176,6 +176,7 @@ inline solgemm_packed pack(const Input& weights, void* buffer, size_t bytes,
                            const Options& options) {
   const solgemm_dense dense = detail::make_dense(weights, options);
   solgemm_packed packed{};
+  packed.struct_size = sizeof packed;
   packed.data = buffer;
   packed.bytes = bytes;
   detail::check(solgemm_pack(&dense, &packed));

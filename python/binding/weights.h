@@ -32,6 +32,7 @@ inline size_t byte_count(const Operand& buffer) {
 // A graph outlives a repacking, so no caller knows the number of exceptions. The buffer does.
 inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
   solgemm_packed packed{};
+  packed.struct_size = sizeof(packed);
   packed.data = const_cast<void*>(buffer.data());
   packed.bytes = byte_count(buffer);
   packed.rows = shape[0];

@@ -30,6 +30,7 @@ solgemm_dense dense_view(const GuardedMatrix& matrix) {
 PackedMatrix::PackedMatrix(const GuardedMatrix& weights, bool outer_guards)
     : buffer(weights.memory(), 1, packed_words(weights), {}, outer_guards) {
   buffer.upload();
+  view.struct_size = sizeof view;
   view.data = buffer.data();
   view.bytes = 2 * buffer.columns();
   const solgemm_dense dense = dense_view(weights);
