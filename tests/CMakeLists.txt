@@ -48,10 +48,11 @@ if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_tests PRIVATE streams_test.cpp)
 endif()
 if(SOLGEMM_WITH_HOPPER)
-  target_sources(solgemm_kernel_tests PRIVATE skew_test.cpp split_test.cpp tail_test.cpp)
-  target_sources(solgemm_tests PRIVATE skewed_kernels.cu)
-  set_source_files_properties(skewed_kernels.cu PROPERTIES COMPILE_OPTIONS
-                                                           "${SOLGEMM_HOPPER_GENCODE}")
+  target_sources(solgemm_kernel_tests PRIVATE skew_test.cpp split_test.cpp tail_test.cpp
+                                              kernels/policies_test.cpp)
+  target_sources(solgemm_tests PRIVATE skewed_kernels.cu kernels/other_policies.cu)
+  set_source_files_properties(skewed_kernels.cu kernels/other_policies.cu
+                              PROPERTIES COMPILE_OPTIONS "${SOLGEMM_HOPPER_GENCODE}")
 endif()
 gtest_discover_tests(solgemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 

@@ -5,7 +5,7 @@
 int main(int argc, char** argv) {
   if (GTEST_FLAG_GET(filter) == "*") {
     GTEST_FLAG_SET(filter,
-                   "Emulat*:SanitizeTail.*:SanitizeSplit.*:Split.APartMayBeEmpty:Tail."
+                   "Emulat*:Policies.*:SanitizeTail.*:SanitizeSplit.*:Split.APartMayBeEmpty:Tail."
                    "EveryPackedWidth:Tail.Lies*");
   }
   testing::InitGoogleTest(&argc, argv);
