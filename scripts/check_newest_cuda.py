@@ -97,7 +97,7 @@ def main() -> None:
         hopper = cuda_objects(build, "compute_90a")  # which take most of a build
         objects = [*sample(args.sample, hopper), *(it for it in objects if it not in hopper)]
     print(f"CUDA {args.version} compiles:", *objects, sep="\n  ", flush=True)
-    run("cmake", "--build", build, "--parallel", args.jobs, "--target", *objects)
+    run("cmake", "--build", build, "--parallel", args.jobs, "--target", *objects, "--", "-k0")
     check_sass = ROOT / "scripts/check_sass.py"
     print(run(sys.executable, check_sass, *(build / it for it in objects)), end="")
 
