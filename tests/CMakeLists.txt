@@ -18,23 +18,23 @@ add_library(solgemm_test_support STATIC)
 target_link_libraries(solgemm_test_support PUBLIC solgemm_test_checks solgemm_common)
 
 # The tests of the kernels' results, which the emulator can run too.
-add_library(solgemm_kernel_tests OBJECT edges_test.cpp invariance_test.cpp property_test.cpp
-                                        sanitize_test.cpp)
+add_library(
+  solgemm_kernel_tests OBJECT kernels/edges_test.cpp kernels/invariance_test.cpp
+                              kernels/property_test.cpp kernels/sanitize_test.cpp packing/spill_test.cpp)
 target_link_libraries(solgemm_kernel_tests PUBLIC solgemm_test_checks)
 
 add_executable(
   solgemm_tests
-  arguments_test.cpp
-  checks_test.cpp
-  cpp_header_test.cpp
-  divisor_test.cpp
-  faults_test.cpp
-  numbers_test.cpp
-  packed_arguments_test.cpp
-  packing_test.cpp
-  released_args_test.cpp
-  sm_limit_test.cpp
-  spill_test.cpp)
+  api/arguments_test.cpp
+  api/cpp_header_test.cpp
+  api/faults_test.cpp
+  api/released_args_test.cpp
+  api/sm_limit_test.cpp
+  arithmetic/divisor_test.cpp
+  arithmetic/numbers_test.cpp
+  packing/packed_arguments_test.cpp
+  packing/packing_test.cpp
+  support/checks_test.cpp)
 target_link_libraries(solgemm_tests PRIVATE solgemm_kernel_tests solgemm_test_support
                                             GTest::gtest_main)
 # The time goes on the library and the reference; the tests themselves need only compile quickly.
@@ -44,15 +44,16 @@ if(SOLGEMM_WITH_CUDA)
   target_sources(solgemm_test_support PRIVATE support/device.cu)
   set_source_files_properties(support/device.cu PROPERTIES COMPILE_OPTIONS
                               "-gencode=arch=compute_80,code=sm_80;-arch=sm_90")
-  target_sources(solgemm_kernel_tests PRIVATE portable_test.cpp)
-  target_sources(solgemm_tests PRIVATE streams_test.cpp)
+  target_sources(solgemm_kernel_tests PRIVATE kernels/portable_test.cpp)
+  target_sources(solgemm_tests PRIVATE api/streams_test.cpp)
 endif()
 if(SOLGEMM_WITH_HOPPER)
-  target_sources(solgemm_kernel_tests PRIVATE skew_test.cpp split_test.cpp tail_test.cpp
-                                              kernels/policies_test.cpp)
-  target_sources(solgemm_tests PRIVATE skewed_kernels.cu kernels/other_policies.cu)
-  set_source_files_properties(skewed_kernels.cu kernels/other_policies.cu
-                              PROPERTIES COMPILE_OPTIONS "${SOLGEMM_HOPPER_GENCODE}")
+  target_sources(solgemm_kernel_tests PRIVATE kernels/policies_test.cpp kernels/skew_test.cpp
+                                              kernels/split_test.cpp kernels/tail_test.cpp)
+  set(own_kernels kernels/other_policies.cu kernels/skewed_kernels.cu)
+  list(TRANSFORM own_kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+  target_sources(solgemm_tests PRIVATE ${own_kernels})
+  set_source_files_properties(${own_kernels} PROPERTIES COMPILE_OPTIONS "${SOLGEMM_HOPPER_GENCODE}")
 endif()
 gtest_discover_tests(solgemm_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
 
@@ -62,7 +63,7 @@ set_tests_properties(
   PROPERTIES ENVIRONMENT "SOLGEMM_REQUIRE_GPU=1;CUDA_VISIBLE_DEVICES=" PASS_REGULAR_EXPRESSION
              "SOLGEMM_REQUIRE_GPU=1, but .*1 FAILED TEST")
 
-add_executable(c_header_test c_header_test.c)
+add_executable(c_header_test api/c_header_test.c)
 set_target_properties(c_header_test PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_compile_options(c_header_test PRIVATE -pedantic-errors)
 target_compile_definitions(c_header_test PRIVATE EXPECTED_VERSION="${PROJECT_VERSION}")
@@ -72,7 +73,7 @@ add_test(NAME CHeader COMMAND c_header_test)
 add_test(NAME ExportedSymbols
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:solgemm>
                  -DHEADER=${PROJECT_SOURCE_DIR}/include/solgemm/solgemm.h
-                 -P ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.cmake)
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/api/exports_test.cmake)
 
 if(SOLGEMM_WITH_CUDA)
   add_subdirectory(emulator)

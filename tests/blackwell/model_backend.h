@@ -12,7 +12,7 @@
 #include "plan/blackwell/geometry.h"
 #include "plan/parts.h"
 #include "plan/planning.h"
-#include "plan_backend.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 

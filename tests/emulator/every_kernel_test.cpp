@@ -4,7 +4,7 @@
 #include "emulator/fixture.h"
 #include "kernels/hopper/launch.h"
 #include "plan/parts.h"
-#include "plan_backend.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {

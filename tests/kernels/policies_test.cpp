@@ -1,7 +1,7 @@
 // The Hopper kernels take another schedule, token loader and map of output rows as they are.
 #include "kernels/other_policies.h"
-#include "plan_backend.h"
 #include "support/checks.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {

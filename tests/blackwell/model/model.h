@@ -1,6 +1,6 @@
 // Runs the Blackwell kernel's own source with a software model in place of the instructions in
 // kernels/blackwell/tcgen05.cuh. The rest is a real Hopper GPU's in one program, and in the other
-// that of blackwell/emulator/.
+// that of emulator/.
 #pragma once
 
 #include <cstdint>

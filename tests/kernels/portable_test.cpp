@@ -4,8 +4,8 @@
 
 #include "kernels/cuda_check.h"
 #include "plan/portable/plan.h"
-#include "plan_backend.h"
 #include "support/checks.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {

@@ -2,10 +2,10 @@
 #include <bit>
 
 #include "kernels/hopper/launch.h"
+#include "kernels/skewed_kernels.h"
 #include "plan/parts.h"
-#include "plan_backend.h"
-#include "skewed_kernels.h"
 #include "support/checks.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {

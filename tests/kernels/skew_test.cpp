@@ -2,10 +2,10 @@
 #include <tuple>
 
 #include "kernels/launch_tiled.h"
+#include "kernels/skewed_kernels.h"
 #include "plan/hopper/geometry.h"
-#include "plan_backend.h"
-#include "skewed_kernels.h"
 #include "support/checks.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "skewed_kernels.h"
+#include "kernels/skewed_kernels.h"
 
 #include <tuple>
 

@@ -1,7 +1,7 @@
 // Every width of a tail has MMA instructions of its own in each kernel that can end in one.
 #include "kernels/hopper/launch.h"
-#include "plan_backend.h"
 #include "support/checks.h"
+#include "support/plan_backend.h"
 
 namespace solgemm::test {
 namespace {
