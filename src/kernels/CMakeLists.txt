@@ -1,11 +1,3 @@
-# The planners are plain C++ and in every build, for `solgemm explain`.
-target_sources(solgemm_objects PRIVATE blackwell/cost.cpp blackwell/plan.cpp hopper/cost.cpp
-                                       hopper/packed_plan.cpp hopper/plan.cpp hopper/traffic.cpp
-                                       portable/plan.cpp)
-# Every call waits for this model's square roots.
-set_source_files_properties(hopper/cost.cpp TARGET_DIRECTORY solgemm_objects
-                            PROPERTIES COMPILE_OPTIONS -fno-math-errno)
-
 function(add_kernels gencode)
   target_sources(solgemm_objects PRIVATE ${ARGN})
   set_source_files_properties(${ARGN} TARGET_DIRECTORY solgemm_objects
@@ -13,8 +5,9 @@ function(add_kernels gencode)
 endfunction()
 
 if(SOLGEMM_WITH_CUDA)
-  target_sources(solgemm_objects PRIVATE shared_memory.cpp tiled/launch.cpp tiled/params.cpp
-                                         tiled/tensor_map.cpp weights/dense.cpp weights/packed.cpp)
+  target_sources(solgemm_objects PRIVATE launch_tiled.cpp shared_memory.cpp pipeline/params.cpp
+                                         pipeline/tensor_map.cpp schedule/static_schedule.cpp
+                                         tokens/tma_tokens.cpp weights/dense.cpp weights/packed.cpp)
   add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/variants/packed.cu portable/variants/bf16.cu
               portable/variants/f16.cu portable/launch.cu weights/packing.cu)
 endif()

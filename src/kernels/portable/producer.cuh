@@ -10,14 +10,14 @@
 namespace solgemm::internal::portable {
 
 // Runs ahead of the consumers as far as the ring allows, from one tile into the next.
-template <int kDepth, bool kPacked>
+template <int kDepth, WeightFormat kFormat>
 class Producer {
  public:
-  __device__ Producer(const Params& params, int team)
+  __device__ Producer(const Params& params, int warpgroup)
       : params_(params),
         ring_(params),
-        policy_(cache_policy(params.streams_weights)),
-        turn_(team) {}
+        policy_(ptx::cache_policy(params.streams_weights)),
+        turn_(warpgroup) {}
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
@@ -26,22 +26,23 @@ class Producer {
       fill_aligned_stages(tile);
       fill_ragged_stages(tile);
     }
-    wait_for_copies();
+    ptx::wait_for_copies();
   }
 
  private:
-  using WeightCopier = std::conditional_t<kPacked, PackedCopier<kDepth / packed::kUnitColumns>,
-                                          AlignedCopier<kDepth>>;
+  using WeightCopier =
+      std::conditional_t<kFormat == WeightFormat::kPacked,
+                         PackedCopier<kDepth / packed::kUnitColumns>, AlignedCopier<kDepth>>;
 
   [[nodiscard]] __device__ bool gated() const { return params_.output.epilogue.gated(); }
 
-  // Calls fill(step) for this team's stages among a tile's [begin, end).
+  // Calls fill(step) for this warpgroup's stages among a tile's [begin, end).
   template <typename Fill>
   __device__ __forceinline__ void for_own_stages(uint32_t begin, uint32_t end, const Fill& fill) {
 #pragma unroll 1
     for (uint32_t step = begin; step < end; ++step, --turn_, ring_.advance()) {
       if (turn_ > 0) continue;
-      turn_ = params_.teams;
+      turn_ = params_.producers;
       ring_.wait_until_empty();
       fill(step);
     }
@@ -55,8 +56,8 @@ class Producer {
       first.copy(ring_.stage(), step, policy_);
       if (gated()) up.copy(ring_.stage(), step, policy_);
       tokens.copy(ring_.stage(), step);
-      arrive_after_copies(ring_.full());
-      if (arrives_twice(params_)) arrive(ring_.full());
+      ptx::arrive_after_copies(ring_.full());
+      if (arrives_twice(params_)) ptx::arrive(ring_.full());
     });
   }
 
@@ -64,7 +65,7 @@ class Producer {
     for_own_stages(params_.aligned_stages, params_.tile_stages, [&](uint32_t step) {
 #pragma unroll 1
       for (int source = gated() ? kUp : kFirst; source >= kTokens; --source) {
-        if constexpr (kPacked) {
+        if constexpr (kFormat != WeightFormat::kDense) {
           if (source != kTokens) {
             WeightCopier(params_, tile, source).copy(ring_.stage(), step, policy_);
             continue;
@@ -72,15 +73,15 @@ class Producer {
         }
         RaggedCopier<kDepth>(params_, tile, source).copy(ring_.stage(), step);
       }
-      arrive_after_copies(ring_.full());
-      arrive(ring_.full());
+      ptx::arrive_after_copies(ring_.full());
+      ptx::arrive(ring_.full());
     });
   }
 
   const Params& params_;
   Ring ring_;
   uint64_t policy_;
-  int turn_;  // stages until this team's next
+  int turn_;  // stages until this warpgroup's next
 };
 
 }  // namespace solgemm::internal::portable

@@ -3,11 +3,12 @@
 
 #include <cstdint>
 
-#include "kernels/portable/instructions.cuh"
+#include "kernels/ptx/mma.cuh"
 
 namespace solgemm::test::model::hopper {
 
 inline constexpr int kPolls = 1 << 20;  // that take some tenths of a second
+inline constexpr int kPauseNs = 100;    // after each
 
 // Whether wait_barrier would return at once.
 __device__ inline bool test_barrier(uint32_t barrier, uint32_t parity) {
@@ -41,8 +42,8 @@ __device__ inline void exit_thread() { asm volatile("exit;" ::: "memory"); }
 template <typename Element>
 __device__ void multiply(float (&sums)[4], const uint32_t (&rows)[4],
                          const uint32_t (&columns)[2]) {
-  internal::portable::multiply<Element>(sums, {{rows[0], rows[1], rows[2], rows[3]}},
-                                        {{columns[0], 0, columns[1], 0}}, 0);
+  internal::ptx::mma<Element>(sums, {{rows[0], rows[1], rows[2], rows[3]}},
+                              {{columns[0], 0, columns[1], 0}}, 0);
 }
 
 }  // namespace solgemm::test::model::hopper

@@ -5,9 +5,12 @@
 #include "blackwell/model/decode.h"
 #include "blackwell/model/hopper.cuh"
 #include "blackwell/model/model.h"
-#include "kernels/blackwell/tile.h"
-#include "kernels/tiled/params.h"
-#include "kernels/tiled/ptx.cuh"
+#include "kernels/ptx/barriers.cuh"
+#include "kernels/ptx/memory.cuh"
+#include "kernels/ptx/threads.cuh"
+#include "kernels/ptx/tma.cuh"
+#include "kernels/tiled_params.h"
+#include "plan/blackwell/geometry.h"
 
 namespace solgemm::test::model {
 
@@ -54,7 +57,7 @@ struct Sm {
   // Of the call.
   uint32_t shared_start;
   internal::SharedLayout shared;
-  const internal::TensorMaps* maps;
+  const internal::DenseParams* params;
   bool plain;                // the weights are the MMA's columns
   uint32_t token_box_bytes;  // that are fetched
   uint32_t tail_box_bytes;
@@ -125,14 +128,13 @@ __device__ inline bool expect(bool rule_holds, Misuse otherwise) {
 // Gives up in the end. Counting polls, not time, keeps a shared or slowed GPU from looking stuck.
 template <typename Condition>
 __device__ bool poll(const Condition& condition, int patience = 1) {
-  constexpr int kPauseNs = 100;
 #pragma unroll 1
   for (int i = 0; i < patience * hopper::kPolls; ++i) {
     if (condition()) {
       __threadfence();
       return true;
     }
-    __nanosleep(kPauseNs);
+    __nanosleep(hopper::kPauseNs);
   }
   return expect(false, Misuse::kTimeout);
 }

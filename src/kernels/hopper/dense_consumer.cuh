@@ -1,0 +1,116 @@
+// The Hopper consumer for dense weights.
+#pragma once
+
+#include "kernels/hopper/kernel.cuh"
+#include "kernels/hopper/mma_stream.cuh"
+#include "kernels/hopper/ping_pong.cuh"
+#include "kernels/hopper/results.cuh"
+
+namespace solgemm::internal::hopper {
+
+// One warpgroup's share of every tile: 64 by kWidth. Between two tiles it only rounds the
+// accumulators. The rest of the epilogue is cut into tasks, which are spread along the next tile's
+// K: storing each chunk, and then finding the new tile's place in C. The warpgroups run their tasks
+// at different stages, so that one always feeds the tensor cores.
+template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
+          typename Policies = DenseParams>
+class DenseConsumer {
+ public:
+  using Params = Policies;
+  using OwnForm = TileForm;
+  using Scheduler = SchedulerOf<Params>;
+  static constexpr int kAccumCount = kWidth / 2;
+  static constexpr int kRegisters = kAccumCount > 64 ? 232 : kRegistersAtLaunch;
+
+  // `warp` counts the consumers'.
+  __device__ DenseConsumer(const Params& params, int warp)
+      : params_(params),
+        warp_(warp),
+        mmas_(params, warp / kWarpgroupWarps),
+        scheduler_(params_.schedule) {}
+
+  __device__ static void begin() {}
+
+  __device__ __forceinline__ void run() {
+    OwnResults results(params_, warp_);
+    ptx::wait_then_let_next_kernel_start();
+    if (scheduler_.done()) return;
+    results.expect(scheduler_.tile(), warp_ * kWarpRows);  // while the first stage is on its way
+    if (staggers()) ping_pong().begin();
+    const bool has_stores = !writes_f32<kSet>(params_.output.epilogue);
+#pragma unroll 1
+    do {
+      float accum[kAccumCount];
+      multiply(accum, results);
+      results.template take<kSet>(accum, scheduler_, warp_ * kWarpRows);
+      next_task_ = has_stores ? 0 : kChunks;
+      scheduler_.advance();
+    } while (!scheduler_.done());
+    if (has_stores) store_all(results, params_.output);
+    if (staggers()) ping_pong().end();
+  }
+
+ private:
+  using OwnResults = Results<Element, kWidth, TileForm, Params>;
+  static constexpr int kChunks = OwnResults::kChunks;
+  static constexpr int kTasks = kChunks + 1;
+
+  [[nodiscard]] __device__ bool staggers() const {
+    return kWidth >= kNarrowestStaggered && params_.pipeline.stagger_steps != 0;
+  }
+
+  [[nodiscard]] __device__ PingPong ping_pong() const { return PingPong(warp_ / kWarpgroupWarps); }
+
+  // Staggered, the warpgroups take the last stages one after the other, so that each activates and
+  // rounds under the other's MMAs. This is a loop so that the MMAs' code stands once.
+  __device__ __forceinline__ void multiply(float (&accum)[kAccumCount], OwnResults& results) {
+    int end = staggers() ? params_.pipeline.steps - params_.pipeline.stagger_steps
+                         : params_.pipeline.steps;
+#pragma unroll 1
+    while (true) {
+      multiply_with_tasks(accum, results, end);
+      if (!staggers() || end == params_.pipeline.steps) break;
+      if (warp_ >= kWarpgroupWarps) mmas_.drain();  // frees its stage before it waits
+      ping_pong().acquire();
+      end = params_.pipeline.steps;
+    }
+    if (staggers()) ping_pong().release();
+    mmas_.finish_tile(accum);
+  }
+
+  // No task is left at `end`.
+  __device__ __forceinline__ void multiply_with_tasks(float (&accum)[kAccumCount],
+                                                      OwnResults& results, int end) {
+    const int task_period = end / kTasks;
+    int task_step = 1 + (warp_ / kWarpgroupWarps * task_period / 2);
+#pragma unroll 1
+    do {
+      const bool has_task = next_task_ < kTasks;
+      mmas_.multiply_until(accum, has_task ? min(task_step, end) : end, scheduler_.in_tail());
+      if (has_task) {
+#pragma unroll 1
+        do {
+          do_task(results);
+        } while (next_task_ * end < mmas_.step() * kTasks);  // a short K falls behind
+      }
+      task_step += task_period;
+    } while (mmas_.step() < end);
+  }
+
+  __device__ __forceinline__ void do_task(OwnResults& results) {
+    if (next_task_ < kChunks) {
+      results.store_chunk(next_task_);
+    } else {
+      results.expect(scheduler_.tile(), warp_ * kWarpRows);
+    }
+    ++next_task_;
+  }
+
+  const Params& params_;
+  int warp_;
+  MmaStream<Element, kWidth, TileForm, Params> mmas_;
+  Scheduler scheduler_;
+  int next_task_ = kTasks;  // the first tile has none
+};
+
+}  // namespace solgemm::internal::hopper
