@@ -8,6 +8,7 @@
 #   make solution   build/solution.json, a SOL-ExecBench entry; ARCH=sm_90a for an H100, and
 #                   PROBLEM=007 for another problem than 011
 #   make tuned-solution  the same for this machine's GPU, with the plans that are fastest on it
+#   make refit      refit the Hopper planner; ARGS="--measure NAME" first times this GPU
 BUILD ?= build
 VENV ?= .venv
 PYTHON ?= python3
@@ -25,7 +26,7 @@ test_packages := libgtest-dev libgmock-dev libboost-context-dev
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard \
                              '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'))
 
-.PHONY: build bench test test-vllm test-newest-torch lint solution tuned-solution
+.PHONY: build bench test test-vllm test-newest-torch lint solution tuned-solution refit
 .PHONY: build-all build-package configure-all clean
 .NOTPARALLEL:
 
@@ -66,6 +67,10 @@ solution:
 tuned-solution: build
 	$(PYTHON) tools/tune.py --tool $(BUILD)/solgemm $(if $(PROBLEM),--problem "$(PROBLEM)") \
 	  --record $(BUILD)/tuned.json --output $(BUILD)/solution.json $(ARGS)
+
+refit: configure-all
+	cmake --build $(BUILD) --parallel $(JOBS) --target solgemm_refit
+	$(venv_python) tools/planner/refit.py --build $(BUILD) $(ARGS)
 
 build-all: configure-all
 	cmake --build $(BUILD) --parallel $(JOBS)

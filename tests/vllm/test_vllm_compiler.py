@@ -8,7 +8,7 @@ from vllm.compilation.counter import compilation_counter
 from vllm.config import CompilationMode
 from vllm.platforms.cpu import CpuPlatform
 
-from solgemm.integrations.vllm import _compile_cache
+from solgemm.integrations.vllm import _compile_cache, _overlap
 
 pytestmark = generates
 
@@ -60,6 +60,7 @@ def test_a_cached_graph_is_reused_only_in_its_own_mode(compiled, monkeypatch):
 
     # Without the plug-in's part of the key, only the head would reach the library.
     monkeypatch.setattr(_compile_cache, "set_apart", lambda *_: None)
+    monkeypatch.setattr(_overlap, "overlap_compiled_kernels", lambda _: None)  # also in the key
     calls, _, was_cached = compiled("dense")
     assert was_cached
     assert len(calls) == 1

@@ -12,7 +12,7 @@ import vllm
 from engines import generates, started, watching
 from safetensors.torch import load_file
 from test_vllm_layers import results
-from updates import check_a_failed_reload
+from updates import check_a_failed_reload, check_requests_fail
 from vllm.model_executor.model_loader.reload import layerwise
 
 from solgemm._weights import buffer
@@ -164,6 +164,7 @@ def test_a_failed_update_of_some_weights_is_mended_by_those(llama, trained):
     with started(llama, "packed") as engine:
         with pytest.raises(ConnectionError):
             engine.model.load_weights(spoilt(some, "a lost connection"))
+        check_requests_fail(engine)
         for item in some.items():
             engine.model.load_weights([item])
         assert engine.refusal() is None

@@ -23,16 +23,20 @@ def variant(folder, change):
     return folder
 
 
-def check_a_failed_reload(engine, original, tmp_path):
-    expected = engine.logits(PROMPTS)
-    bad = variant(tmp_path / "bad", lambda w: w.update({DOWN: w[DOWN][:-1].clone()}))
-    with pytest.raises(Exception):  # noqa: B017, PT011  (its type depends on where the worker runs)
-        reload(engine, bad)
+def check_requests_fail(engine):
     sampling = vllm.SamplingParams(max_tokens=2, detokenize=False)
     (result,) = engine.llm.generate({"prompt_token_ids": PROMPTS[0]}, sampling, use_tqdm=False)
     (output,) = result.outputs
     assert (output.finish_reason, list(output.token_ids)) == ("error", [])
     assert "a weight update failed part-way" in output.stop_reason
+
+
+def check_a_failed_reload(engine, original, tmp_path):
+    expected = engine.logits(PROMPTS)
+    bad = variant(tmp_path / "bad", lambda w: w.update({DOWN: w[DOWN][:-1].clone()}))
+    with pytest.raises(Exception):  # noqa: B017, PT011  (its type depends on where the worker runs)
+        reload(engine, bad)
+    check_requests_fail(engine)
     reload(engine, original)
     assert engine.logits(PROMPTS) == expected
 

@@ -115,8 +115,11 @@ class Memory:
             if captured.source() is self and captured.fits(self.tensor):
                 captured.refresh()
                 return
-        with self._own_mode():
-            packed = buffer.pack(self.tensor)
+        try:
+            with self._own_mode():
+                packed = buffer.pack(self.tensor)
+        except torch.OutOfMemoryError:
+            return  # the product needs no more memory than it has
         if packed.nbytes < self.tensor.nbytes:
             self._hold(packed)
         else:
