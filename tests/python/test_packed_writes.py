@@ -2,6 +2,7 @@
 
 import copy
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import accelerate
 import peft
@@ -148,6 +149,26 @@ def test_pytorchs_option_to_swap_parameters(monkeypatch):
         model.load_state_dict({name: 2 * value for name, value in model.state_dict().items()})
         model._apply(torch.clone).half().bfloat16()
     assert same_bits(*map(logits, models))
+
+
+def test_threads_that_write_different_rows_lose_nothing(device):
+    new = torch.randn(256, 1024).to(device, torch.bfloat16)
+    packed = solgemm.pack(-new)
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(torch.Tensor.copy_, packed.chunk(32), new.chunk(32)))
+    assert same_bits(solgemm.unpack(packed), new)
+
+
+@torch.no_grad()
+def test_a_model_that_was_compiled_before_packing_sees_writes():
+    model, x = wide(), torch.randn(3, 128).bfloat16()
+    solgemm.patch(model, force=True)
+    mlp = model.get_submodule(MLP)
+    compiled = torch.compile(mlp, backend="aot_eager", fullgraph=True)
+    before = compiled(x)
+    assert len(solgemm.patch(model, force=True, pack=True).packed) == LAYERS
+    mlp.state_dict()["down_proj.weight"].neg_()
+    assert same_bits(compiled(x), -before)
 
 
 def test_the_meta_device_and_back():

@@ -7,7 +7,9 @@ Lent memory is dense, so that others can write it at any time. It is packed agai
 multiplied by, if nobody else holds it then. Once its address is known outside, it is pinned.
 """
 
+import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
@@ -21,6 +23,8 @@ from solgemm._weights import buffer, graphs
 
 Shape = tuple[int, ...]
 
+_recently_assigned: "deque[weakref.ref[Memory]]" = deque(maxlen=2)
+
 
 class Memory:
     def __init__(self, tensor: Tensor, shape: Shape) -> None:
@@ -29,6 +33,8 @@ class Memory:
         self.shape = shape
         self.is_real = type(tensor) is Tensor  # and not a tracer's stand-in
         self.is_pinned = not shape
+        self.write_lock = threading.RLock()  # as a write to a part of it rewrites all of it
+        self._is_only_assigned = False  # and not lent to anything that may write it later
         self._captured: WeakSet[_CapturedBuffer] = WeakSet()
         self._token: Tensor | None = None
         self._claim_buffer()
@@ -52,7 +58,9 @@ class Memory:
             and values.untyped_storage().nbytes() == values.nbytes
             and values.untyped_storage().resizable()  # or it belongs to another library
         )
-        return cls(values.data, tuple(values.shape) if can_pack else ())
+        memory = cls(values.data, tuple(values.shape) if can_pack else ())
+        memory._is_only_assigned = True
+        return memory
 
     @property
     def is_packed(self) -> bool:
@@ -94,6 +102,7 @@ class Memory:
 
     def lend(self, matrix: Tensor | None = None) -> None:
         """Becomes dense, in `matrix` if that is given."""
+        self._is_only_assigned = False
         if not self.is_packed:
             return
         with self._own_mode(), graphs.finished_now(self.tensor.device):
@@ -124,6 +133,13 @@ class Memory:
             self._hold(packed)
         else:
             self.is_pinned = True
+
+    def note_assignment(self) -> None:
+        """A loop of `p.data = new` would otherwise leave the whole model dense until it runs."""
+        for earlier in list(_recently_assigned):
+            if (lent := earlier()) is not None and lent is not self and lent._is_only_assigned:
+                lent.settle()
+        _recently_assigned.append(weakref.ref(self))
 
     def note_capture(self) -> None:
         captured = next((each for each in self._captured if each.is_buffer_of(self)), None)

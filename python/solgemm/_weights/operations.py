@@ -6,6 +6,7 @@ return. They run on unpacked temporaries. Any other operator gets dense memory t
 
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
 
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -94,24 +95,26 @@ def _on_dense(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     is_waited_for = is_collective and _is_synchronous(named)
     names = named if is_waited_for else _torch.written_arguments(operator)
     written = weights_in([named.get(name) for name in names])
-
-    for weight in weights:
-        if weight._memory.is_real and _needs_lasting_memory(operator, weight, written):
-            weight._memory.pin()
-        elif weight._memory.is_real and is_collective and not is_waited_for:
-            weight._memory.lend()
-
-    matrices = _matrices(operator, args, weights)
-    result, moved = _call(operator, args, kwargs, matrices, written)
-    if is_waited_for:
-        _wait_for(result)
     changed = {weight._memory for weight in written}
-    for memory, matrix in matrices.items():
-        if not is_collective and _is_kept(memory, matrix):
-            memory.lend(matrix)
-            memory.pin()
-        elif memory in changed and memory.is_packed:
-            memory.write(matrix)
+
+    for weight in filter(lambda weight: weight._memory.is_real, weights):
+        if _needs_lasting_memory(operator, weight._memory, changed):
+            weight._memory.pin()
+        elif is_collective and not is_waited_for:
+            weight._memory.lend()
+    with ExitStack() as locks:
+        for memory in sorted(changed, key=id):
+            locks.enter_context(memory.write_lock)
+        matrices = _matrices(operator, args, weights)
+        result, moved = _call(operator, args, kwargs, matrices, written)
+        if is_waited_for:
+            _wait_for(result)
+        for memory, matrix in matrices.items():
+            if not is_collective and _is_kept(memory, matrix):
+                memory.lend(matrix)
+                memory.pin()
+            elif memory in changed and memory.is_packed:
+                memory.write(matrix)
     for weight, view in moved:
         weight._assign(view, may_pack=False)
     return result
@@ -141,12 +144,11 @@ def _call(
     return result, [pair for pair in pairs if _has_moved(operator, *pair)]
 
 
-def _needs_lasting_memory(operator: Any, weight: MemoryView, written: list[MemoryView]) -> bool:
+def _needs_lasting_memory(operator: Any, memory: Memory, changed: set[Memory]) -> bool:
     return (
         operator.namespace not in (*_TRUSTED, _COLLECTIVES)
         or torch.Tag.inplace_view in operator.tags
-        # Packing cannot be captured.
-        or (graphs.is_capturing(weight._buffer) and any(each is weight for each in written))
+        or (memory in changed and graphs.is_capturing(memory.tensor))  # packing cannot be captured
     )
 
 

@@ -199,13 +199,8 @@ class PackedWeight(MemoryView):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Writes a dense tensor, which waits on the host until the pickle is complete."""
         if isinstance(self, nn.Parameter):
-            arguments = (
-                self.detach(),
-                self.requires_grad,
-                OrderedDict(),
-                attributes.user_attributes(self),
-            )  # type: ignore[var-annotated]
-            return _torch.rebuild_parameter, arguments
+            state: Any = OrderedDict(), attributes.user_attributes(self)
+            return _torch.rebuild_parameter, (self.detach(), self.requires_grad, *state)
         on_host = unpack(self).cpu()
         return _torch.rebuild_on_device, (on_host, self.dtype, str(self.device), self.requires_grad)
 

@@ -1,8 +1,6 @@
 """A tensor whose values are those of a Memory, and whose layout is that of a dense view of them."""
 
-from collections import deque
 from typing import TypeVar
-from weakref import ref
 
 import torch
 from torch import Tensor, nn
@@ -18,8 +16,6 @@ _NO_DATA = (
     "solgemm: this code reads a packed weight's memory without going through PyTorch. Give it "
     "solgemm.unpack(weight), or first call weight.data_ptr(), which makes the weight dense"
 )
-# A loop of `p.data = new` would otherwise leave the whole model dense until it next runs.
-_recently_assigned: deque[ref[Memory]] = deque(maxlen=2)
 
 
 class MemoryView(Tensor):
@@ -97,20 +93,13 @@ class MemoryView(Tensor):
             self._memory.bequeath_graphs(memory)
         self._refer_to(memory, is_matrix)
         if memory.shape and not memory.is_packed:
-            _settle_earlier_assignments(memory)
+            memory.note_assignment()
         elif not memory.shape and _can_become_plain(self):
             swap_into(self, memory.tensor.data)
 
 
 def layout_of(tensor: Tensor) -> Layout:
     return tensor.dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset()  # type: ignore[return-value]
-
-
-def _settle_earlier_assignments(memory: Memory) -> None:
-    for earlier in _recently_assigned:
-        if (lent := earlier()) is not None and lent is not memory:
-            lent.settle()
-    _recently_assigned.append(ref(memory))
 
 
 def _can_become_plain(view: MemoryView) -> bool:
