@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/ptx/barriers.cuh"
 #include "kernels/ptx/mma.cuh"
 
 namespace solgemm::test::model::hopper {
@@ -10,16 +11,9 @@ namespace solgemm::test::model::hopper {
 inline constexpr int kPolls = 1 << 20;  // that take some tenths of a second
 inline constexpr int kPauseNs = 100;    // after each
 
-// Whether wait_barrier would return at once.
+// A name of its own, since the emulator's ptx::phase_is_over may wait.
 __device__ inline bool test_barrier(uint32_t barrier, uint32_t parity) {
-  uint32_t over = 0;
-  asm volatile(
-      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2;"
-      " selp.u32 %0, 1, 0, p; }"
-      : "=r"(over)
-      : "r"(barrier), "r"(parity)
-      : "memory");
-  return over != 0;
+  return internal::ptx::phase_is_over(barrier, parity);
 }
 
 // As a copy does that lands. The barrier may be in any CTA of the cluster.
