@@ -1,6 +1,6 @@
-// How a cluster that splits K adds up its splits. Each packet of the tile has an owner, to whose
-// shared memory every CTA sends its own accumulators of it. The owner adds them in the order of K,
-// and stores the results.
+// How a cluster that splits K adds up its CTAs' accumulators. Each packet of the tile has an owner,
+// to whose shared memory every CTA sends its own accumulators of it. The owner adds them in the
+// order of K, and stores the results.
 #pragma once
 
 #include "kernels/epilogue/fragment.cuh"
@@ -55,8 +55,15 @@ class SplitReduction {
     }
   }
 
- protected:
-  [[nodiscard]] __device__ int warp() const { return warp_; }
+  // Both steps, for warps that each hold one block by all the tile's tokens.
+  template <int kCount>
+  __device__ __forceinline__ void finish(const float (&accum)[kCount], const Tile& tile) const {
+    if (has_block(warp_)) {
+#pragma unroll
+      for (int i = 0; i < kCount / kLaneAccum; ++i) send(warp_, i, &accum[kLaneAccum * i]);
+    }
+    store_own_packets(tile);
+  }
 
  private:
   static constexpr int kLaneAccum = kVectorBytes / sizeof(float);

@@ -20,6 +20,15 @@ __device__ inline int consumer_warps() {
   return (static_cast<int>(blockDim.x) / kWarpThreads) - kWarpgroupWarps;
 }
 
+// The consumers, as SplitReduction sees them.
+template <int kWidth>
+struct ReducingWarps {
+  static constexpr int kBarrier = 0;
+
+  __device__ static int warps() { return consumer_warps(); }
+  __device__ static int width(const auto& /*params*/) { return kWidth; }
+};
+
 template <typename Consumer, typename Transport, typename Params>
 __device__ __forceinline__ void run_roles(const Params& params) {
   using OwnProducer = Producer<Params, typename Consumer::Scheduler, Transport>;

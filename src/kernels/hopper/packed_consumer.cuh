@@ -2,10 +2,10 @@
 // A operand. The MMAs and their order are the dense kernel's, and so are the bits.
 #pragma once
 
+#include "kernels/epilogue/split_reduction.cuh"
 #include "kernels/hopper/kernel.cuh"
 #include "kernels/hopper/ping_pong.cuh"
 #include "kernels/hopper/results.cuh"
-#include "kernels/hopper/split_reduction.cuh"
 #include "kernels/pipeline/descriptor.h"
 #include "kernels/schedule/split_k.cuh"
 #include "kernels/weights/exception_warp.cuh"
@@ -60,7 +60,7 @@ class PackedConsumer {
   using Decoder = PackedDecoder<kBoxes>;
   using Fragments = Decoder::Fragments;
   using Writer = SwappedWriter<kMmaRows, Params>;
-  using Reduction = WarpReduction<Element, kWidth, kSet, Params>;
+  using Reduction = SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params>;
 
   [[nodiscard]] __device__ int first_row(int block) const {
     return (((warp_ / kWarpgroupWarps * kBlocks) + block) * kMmaRows) +

@@ -2,10 +2,10 @@
 // for each split, or every CTA takes all the splits of its tiles in order. The bits are the same.
 #pragma once
 
+#include "kernels/epilogue/split_reduction.cuh"
 #include "kernels/hopper/kernel.cuh"
 #include "kernels/hopper/mma_stream.cuh"
 #include "kernels/hopper/results.cuh"
-#include "kernels/hopper/split_reduction.cuh"
 #include "kernels/schedule/split_k.cuh"
 
 namespace solgemm::internal::hopper {
@@ -71,7 +71,7 @@ class SplitConsumer<Element, kWidth, SwappedForm, kSet, Policies> {
   const Params& params_;
   int warp_;
   MmaStream<Element, kWidth, SwappedForm, Params> mmas_;
-  WarpReduction<Element, kWidth, kSet, Params> reduction_;
+  SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params> reduction_;
 };
 
 // 64 tokens by kWidth weight rows. A cluster never splits K for these.

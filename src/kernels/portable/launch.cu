@@ -5,7 +5,6 @@
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/params.h"
-#include "kernels/portable/variants.h"
 #include "kernels/shared_memory.h"
 
 namespace solgemm::internal {
@@ -71,8 +70,10 @@ Params params_of(const Problem& problem, const Plan& plan, const Geometry& geome
 }
 
 const void* kernel_for(const portable::Variant& variant, solgemm_dtype dtype) {
-  if (variant.format == WeightFormat::kPacked) return portable::packed_kernel(variant);
-  return dtype == SOLGEMM_BF16 ? portable::bf16_kernel(variant) : portable::f16_kernel(variant);
+  using enum WeightFormat;
+  if (variant.format == kPacked) return portable::kernel_address<SOLGEMM_BF16, kPacked>(variant);
+  return dtype == SOLGEMM_BF16 ? portable::kernel_address<SOLGEMM_BF16, kDense>(variant)
+                               : portable::kernel_address<SOLGEMM_F16, kDense>(variant);
 }
 
 }  // namespace

@@ -77,7 +77,7 @@ struct Piece {
     const auto tokens = static_cast<int>(min(output.rows - token, int64_t{kGroups * kGroup}));
     const auto columns =
         static_cast<int>(min(output.columns - column, int64_t{kStrips * kFragment}));
-    const auto first =
+    const auto first =  // NOLINTNEXTLINE(readability-static-accessed-through-instance): a policy
         output.row_map.at(static_cast<uint16_t*>(output.data), output.stride, token, column);
     // Calls store(target, four) for the fours whose element `element` is in C.
     const auto for_each_four = [&](int element, const auto& store) {

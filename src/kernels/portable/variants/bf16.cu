@@ -1,9 +1,3 @@
-#include "kernels/portable/variants/find.cuh"
+#include "kernels/portable/variants/lookup.cuh"
 
-namespace solgemm::internal::portable {
-
-const void* bf16_kernel(const Variant& variant) {
-  return find_kernel<__nv_bfloat16, WeightFormat::kDense>(variant);
-}
-
-}  // namespace solgemm::internal::portable
+SOLGEMM_INSTANTIATE_PORTABLE(SOLGEMM_BF16, kDense);

@@ -1,9 +1,3 @@
-#include "kernels/portable/variants/find.cuh"
+#include "kernels/portable/variants/lookup.cuh"
 
-namespace solgemm::internal::portable {
-
-const void* f16_kernel(const Variant& variant) {
-  return find_kernel<__half, WeightFormat::kDense>(variant);
-}
-
-}  // namespace solgemm::internal::portable
+SOLGEMM_INSTANTIATE_PORTABLE(SOLGEMM_F16, kDense);
