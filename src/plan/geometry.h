@@ -115,7 +115,7 @@ constexpr int tile_columns(const Plan& plan, const Shape& shape) {
   return plan.tile.rows / shape.epilogue.rows_per_column();
 }
 
-// What one CTA accumulators of a tile's K.
+// The length of K that one CTA takes of a tile.
 constexpr int own_k(const Plan& plan, const Shape& shape) {
   return plan.cluster.splits_k ? plan.parts.k : static_cast<int>(shape.k);
 }

@@ -8,7 +8,7 @@
 
 namespace solgemm::internal::blackwell {
 
-// One accumulator holds the tile's accumulators.
+// Without split-K, one accumulator holds the whole tile.
 template <typename Variant, typename Isa>
 class Storer {
  public:

@@ -6,7 +6,7 @@
 namespace solgemm::internal::hopper {
 
 // Two consumers whose MMAs mingle would end together, and both decode or round while the tensor
-// cores idle. So they alternate at the tensor cores, the first warpgroup first.
+// cores idle. So they alternate, the first warpgroup first.
 class PingPong {
  public:
   __device__ explicit PingPong(int warpgroup)

@@ -12,7 +12,7 @@
 
 namespace solgemm::internal::portable {
 
-// A warp that multiplies its split of each tile, and stores it.
+// A warp that multiplies its share of each tile, and stores it.
 template <typename Element, Variant kWarp>
 class Consumer {
  public:
