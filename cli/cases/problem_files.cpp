@@ -10,7 +10,6 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <sstream>
 #include <stdexcept>
 #include <tuple>
 
@@ -37,23 +36,17 @@ struct Source {
   }
 };
 
-// With no byte order mark, and every line ending as '\n'.
 Source read_source(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
-  std::string raw(kLargestFile + 1, '\0');
-  file.read(raw.data(), std::ssize(raw));
+  Source source{.path = path, .text = std::string(kLargestFile + 1, '\0')};
+  file.read(source.text.data(), std::ssize(source.text));
   if (!file.is_open() || file.bad()) {
     throw std::runtime_error(fmt::format("cannot read {}: {}", path, std::strerror(errno)));
   }
-  raw.resize(file.gcount());
-
-  Source source{.path = path, .text = {}};
-  if (raw.size() > kLargestFile) source.fail(0, "the file is larger than 16 MiB");
-  if (raw.find('\0') != std::string::npos) {
+  source.text.resize(file.gcount());
+  if (source.text.size() > kLargestFile) source.fail(0, "the file is larger than 16 MiB");
+  if (source.text.find('\0') != std::string::npos) {
     source.fail(0, "the file is UTF-16 or not text: save it as UTF-8");
-  }
-  for (size_t i = raw.starts_with("\xef\xbb\xbf") ? 3 : 0; i < raw.size(); ++i) {
-    if (raw.compare(i, 2, "\r\n") != 0) source.text += raw[i] == '\r' ? '\n' : raw[i];
   }
   return source;
 }
@@ -287,11 +280,17 @@ std::vector<Case> read_problem(const std::string& definition_path,
   const Definition definition = read_definition(definition_path);
   const Source workloads = read_source(workloads_path);
   std::vector<Case> cases;
-  std::istringstream lines(workloads.text);
-  for (Source line{.path = workloads_path, .text = {}}; std::getline(lines, line.text);
-       ++line.first_line) {
-    if (line.text.find_first_not_of(" \t") == std::string::npos) continue;
-    cases.push_back(read_workload(line, definition));
+  constexpr std::string_view kBlank = " \t\xef\xbb\xbf";  // a byte order mark may stand alone
+  const std::string& text = workloads.text;
+  Source line{.path = workloads_path, .text = {}};
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    line.text = text.substr(start, end - start);
+    if (line.text.find_first_not_of(kBlank) != std::string::npos) {
+      cases.push_back(read_workload(line, definition));
+    }
+    if (text[end] == '\n') ++line.first_line;
+    start = end + 1;
   }
   if (cases.empty()) workloads.fail(0, "the file has no workloads");
   std::ranges::sort(
