@@ -237,7 +237,7 @@ Outcome run(int argc, char** argv) {
   add_peers_option(bench, request.settings);
 
   CLI::App& tune = add_measuring_command(app, "tune", Command::kTune,
-                                         "Time every plan that fits each case", request);
+                                         "Time the planner's shortlist of plans", request);
   add_timing_options(tune, request);
   add_tuning_options(tune, request.settings);
 
