@@ -97,3 +97,7 @@ set_source_files_properties(main.cpp cases/official.cpp cases/problem_files.cpp 
 if(SOLGEMM_INSTALL)
   install(TARGETS solgemm_cli)
 endif()
+
+if(SOLGEMM_BUILD_TESTS)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tools/planner planner)
+endif()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -20,6 +21,8 @@ struct Gpu {
   Kernel tuned_kernel = Kernel::kPortable;  // for a real device, only if this build has it
   int withheld_sms = 0;  // by a limit, and so not in sm_count. Other kernels may hold them.
   int tensor_rate = kHopperTensorRate;
+
+  auto operator<=>(const Gpu&) const = default;
 };
 
 // Of the card of this name, as the driver gives it. Nothing else tells an H20 from an H100.

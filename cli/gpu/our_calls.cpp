@@ -22,6 +22,12 @@ Launch public_call(const Case& problem) {
 
 }  // namespace
 
+Launch launch_under(const internal::Plan& plan, const Case& problem, const internal::Gpu& gpu) {
+  return [problem, plan, gpu](const Operands& operands, cudaStream_t stream) {
+    internal::launch(internal::checked_problem(cuda_args(problem, operands, stream)), plan, gpu);
+  };
+}
+
 OurCalls::OurCalls(const Case& problem, const Operands& operands, const internal::Gpu& gpu,
                    const Settings& settings)
     : problem_(problem),
@@ -62,13 +68,6 @@ std::vector<Contender> OurCalls::under_every_plan() const {
     contenders.push_back({internal::plan_name(plan), under(plan, problem_)});
   }
   return contenders;
-}
-
-// Skips the search by name that the public call would repeat on every launch.
-Launch OurCalls::under(const internal::Plan& plan, const Case& problem) const {
-  return [problem, plan, gpu = gpu_](const Operands& operands, cudaStream_t stream) {
-    internal::launch(internal::checked_problem(cuda_args(problem, operands, stream)), plan, gpu);
-  };
 }
 
 internal::Plan OurCalls::on_the_same_kernel(const Case& problem) const {

@@ -9,6 +9,9 @@
 
 namespace solgemm::cli {
 
+// Under any plan that can run the case, whether or not the search offers it.
+Launch launch_under(const internal::Plan& plan, const Case& problem, const internal::Gpu& gpu);
+
 // The ways in which the library can compute one case. All must give the same bits.
 class OurCalls {
  public:
@@ -27,7 +30,9 @@ class OurCalls {
   [[nodiscard]] std::vector<Contender> under_every_plan() const;
 
  private:
-  [[nodiscard]] Launch under(const internal::Plan& plan, const Case& problem) const;
+  [[nodiscard]] Launch under(const internal::Plan& plan, const Case& problem) const {
+    return launch_under(plan, problem, gpu_);
+  }
   [[nodiscard]] internal::Plan on_the_same_kernel(const Case& problem) const;
 
   Case problem_;

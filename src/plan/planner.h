@@ -14,13 +14,17 @@ namespace solgemm::internal {
 // The tuned kernel if the GPU has one and TMA can address the operands, else the portable kernel.
 Kernel best_kernel(const Shape& shape, const Gpu& gpu);
 
-// The default plan of a kernel. The shape has m > 0 and n > 0.
+// The default plan of a kernel. The shape has m > 0 and n > 0. Each thread remembers the plans
+// that this and find_plan have given it.
 Plan choose_plan(const Shape& shape, const Gpu& gpu, Kernel kernel);
 
-// Every plan of a kernel that is worth timing, the default first.
+// Every plan that the search considers, from the cheapest by the model, which is the default.
+std::vector<Plan> ranked_plans(const Shape& shape, const Gpu& gpu, Kernel kernel);
+
+// The shortlist of those that `tune` times and the tests run, the default first.
 std::vector<Plan> candidate_plans(const Shape& shape, const Gpu& gpu, Kernel kernel);
 
-// The candidate of that name, of any kernel that can run the shape; a kernel's name alone gives
+// The plan of that name, of any kernel that can run the shape; a kernel's name alone gives
 // its default. Throws a Failure if there is none.
 Plan find_plan(const Shape& shape, const Gpu& gpu, std::string_view name);
 

@@ -6,7 +6,7 @@
 
 namespace solgemm::internal {
 
-// The first rule of a tuned kernel that the plan breaks; null if it can run this shape.
+// The first rule of its kernel that the plan breaks; null if it can run this shape.
 const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& gpu);
 
 // Throws a Failure that names that rule. Every launch of a tuned kernel passes through it.

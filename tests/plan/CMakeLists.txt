@@ -1,4 +1,4 @@
-add_executable(solgemm_plan_tests planner_test.cpp portable_test.cpp)
+add_executable(solgemm_plan_tests cache_test.cpp planner_test.cpp portable_test.cpp)
 target_link_libraries(solgemm_plan_tests PRIVATE solgemm_internal GTest::gtest_main)
 target_compile_options(solgemm_plan_tests PRIVATE -O0)
 gtest_discover_tests(solgemm_plan_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

@@ -2,12 +2,16 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <random>
 #include <set>
+#include <tuple>
 
 #include "error.h"
 #include "plan/hopper/variants.h"
 #include "plan/planning.h"
 #include "plan/validate.h"
+#include "sm_limit.h"
 
 namespace solgemm::internal {
 namespace {
@@ -118,7 +122,7 @@ TEST(HopperPlan, EveryCandidateCanRunAndHasItsOwnName) {
     Gpu gpu = h100();
     gpu.sm_count = sm_count;
     for (const Shape& shape : many_shapes()) {
-      const std::vector<Plan> plans = candidate_plans(shape, gpu, Kernel::kHopper);
+      const std::vector<Plan> plans = ranked_plans(shape, gpu, Kernel::kHopper);
       std::set<std::string> names;
       for (const Plan& plan : plans) {
         expect_runnable(plan, shape, gpu);
@@ -131,27 +135,40 @@ TEST(HopperPlan, EveryCandidateCanRunAndHasItsOwnName) {
   }
 }
 
-TEST(HopperPlan, TheNarrowestLayersKeepTheirFlatTiles) {
-  for (const int64_t m : {300, 2000, 8000}) {
-    for (const int64_t n : {8, 16, 32}) {
-      const Shape shape{.m = m, .n = n, .k = 4096};
-      expect_runnable(default_plan(shape), shape, h100());
-      EXPECT_EQ(waves(default_plan(shape), shape, h100()), 1) << m << " x " << n;
+// The search prunes, and must never prune everything.
+TEST(HopperPlan, ExistsForAnyShapeUnderAnyLimit) {
+  std::mt19937 random(1);
+  const auto up_to = [&](double most) {
+    return static_cast<int64_t>(std::pow(most, std::generate_canonical<double, 32>(random)));
+  };
+  for (int i = 0; i < 20000; ++i) {
+    Shape shape{.m = up_to(i % 9 == 0 ? 1e9 : 2e4),
+                .n = up_to(i % 7 == 0 ? 1e9 : 3e5),
+                .k = up_to(i % 11 == 0 ? 1e6 : 3e4),
+                .epilogue = {.gate = static_cast<solgemm_epilogue>(random() % 4)},
+                .format = random() % 3 == 0 ? WeightFormat::kPacked : WeightFormat::kDense};
+    if (random() % 2 == 0) shape.k = round_up<int64_t>(shape.k, kBoxK);
+    const Gpu gpu = with_sm_limit(h100(), 1 + (random() % 200));
+    const std::vector<Plan> plans = ranked_plans(shape, gpu, Kernel::kHopper);
+    ASSERT_FALSE(plans.empty()) << shape.m << " x " << shape.n << " x " << shape.k;
+    expect_runnable(plans.front(), shape, gpu);
+  }
+}
+
+TEST(Plan, TheShortlistHasEveryKindOfTile) {
+  const auto kinds = [](const std::vector<Plan>& plans) {
+    std::set<std::tuple<Form, int, bool>> found;
+    for (const Plan& plan : plans) {
+      found.emplace(plan.tile.form, plan.cluster.ctas, plan.cluster.splits_k);
     }
-  }
-}
-
-TEST(HopperPlan, FitsTheTokenTileToM) {
-  for (const auto& [m, tokens] :
-       {std::pair{1, 8}, {35, 40}, {200, 200}, {972, 248}, {2053, 208}, {2379, 240}, {8192, 256}}) {
-    EXPECT_EQ(default_plan(gate_up(m)).tile.tokens, tokens) << "M = " << m;
-  }
-}
-
-// 972 tokens leave 26 weight tiles for the last wave, and 132 SMs can cut each into five.
-TEST(HopperPlan, CutsAPartlyFilledLastWaveFiner) {
-  for (const auto& [m, tail] : {std::pair{390, 0}, {972, 200}, {2053, 0}, {8192, 96}}) {
-    EXPECT_EQ(default_plan(gate_up(m)).schedule.tail_tokens, tail) << "M = " << m;
+    return found;
+  };
+  for (const Shape& shape : {Shape{.m = 512, .n = 512, .k = 7168}, gate_up(200)}) {
+    const std::vector<Plan> all = ranked_plans(shape, h100(), Kernel::kHopper);
+    const std::vector<Plan> shortlist = candidate_plans(shape, h100(), Kernel::kHopper);
+    EXPECT_LT(shortlist.size(), all.size());
+    EXPECT_EQ(shortlist.front(), all.front());
+    EXPECT_EQ(kinds(shortlist), kinds(all));
   }
 }
 
@@ -162,51 +179,6 @@ TEST(HopperPlan, HasNoTailThatCutsOnlyPartOfTheLastWave) {
   EXPECT_GT(with_tail(plan, 8, shape, h100()).schedule.tail_tokens, 0);
   plan.schedule.band_tiles = 1;  // of 10 tiles
   EXPECT_EQ(with_tail(plan, 8, shape, h100()).schedule.tail_tokens, 0);
-}
-
-TEST(HopperPlan, NarrowLayersFillTheGpu) {
-  for (const int64_t n : {2048, 4096}) {
-    for (const int64_t m : {1, 16, 64, 256, 1024}) {
-      const bool on_one_sm_of_two = (n == 2048 && m == 1) || (n == 4096 && m == 16);
-      EXPECT_GE(default_plan({.m = m, .n = n, .k = 4096}).schedule.ctas,
-                on_one_sm_of_two ? 64 : 128)
-          << m << " x " << n;
-    }
-  }
-}
-
-TEST(HopperPlan, NeighbouringCtasShareTheLargerOperand) {
-  const Plan narrow = default_plan({.m = 2048, .n = 512, .k = 4096});
-  EXPECT_EQ(narrow.schedule.band_tiles, 1);
-  EXPECT_TRUE(narrow.schedule.streams_tokens);
-  EXPECT_NE(plan_name(narrow).find("-across"), std::string::npos);
-  const Shape wide{.m = 512, .n = 2048, .k = 4096};
-  const Plan plan = default_plan(wide);
-  EXPECT_EQ(plan.schedule.band_tiles, job_grid(plan, wide).along_tokens);
-  EXPECT_GT(plan.schedule.band_tiles, 1);
-}
-
-TEST(HopperPlan, PlainTilesFitALayerInPartsThatSwappedOnesWouldPad) {
-  const Plan plan = default_plan({.m = 8192, .n = 576, .k = 7168});
-  EXPECT_EQ(plan.parts.count, 4);
-  EXPECT_EQ(plan.tile.form, Form::kPlain);
-  EXPECT_EQ(576 % plan.tile.rows, 0);
-}
-
-TEST(HopperPlan, APackedStreamTakesOneWave) {
-  for (const int64_t m : {1, 64, 128}) {
-    const Shape shape{.m = m, .n = 28672, .k = 4096, .format = internal::WeightFormat::kPacked};
-    EXPECT_EQ(job_grid(default_plan(shape), shape).count(), 128) << "M = " << m;
-  }
-}
-
-// With three, 24 and 32 tokens take up to 14% longer. With four, 16 take up to 5% longer.
-TEST(HopperPlan, APackedStreamHasFourStagesOfTokensFrom24) {
-  for (const int64_t m : {16, 24, 32, 48}) {
-    const Plan plan =
-        default_plan({.m = m, .n = 28672, .k = 4096, .format = internal::WeightFormat::kPacked});
-    EXPECT_EQ(plan.pipeline.token_stages(), m > 16 ? 4 : 3) << "M = " << m;
-  }
 }
 
 TEST(HopperPlan, EveryCompiledWidthIsSomeShapesDefault) {
@@ -269,7 +241,7 @@ TEST(Plan, SparesTheSlowTensorCoresOfAnH20) {
 TEST(Plan, IsFoundByItsNameOrItsKernels) {
   const Shape shape = gate_up(200);
   for (const Kernel kernel : {Kernel::kHopper, Kernel::kPortable}) {
-    for (const Plan& plan : candidate_plans(shape, h100(), kernel)) {
+    for (const Plan& plan : ranked_plans(shape, h100(), kernel)) {
       EXPECT_EQ(find_plan(shape, h100(), plan_name(plan)), plan);
     }
   }

@@ -2,7 +2,7 @@
 // clocks unless named otherwise.
 #include "plan/blackwell/cost.h"
 
-#include "plan/blackwell/geometry.h"
+#include "plan/blackwell/tiles.h"
 #include "plan/planning.h"
 #include "plan/smooth_max.h"
 
@@ -66,7 +66,8 @@ double exposed_clocks(const Plan& plan, double busy_share) {
 }  // namespace
 
 // The limits meet in smooth maxima, as on Hopper: one that is near the largest already costs time.
-double modelled_ns(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+double modelled_ns(const Plan& plan, const Shape& shape, const Gpu& card) {
+  const Gpu gpu = filled_by(plan.cluster.ctas, card);
   const auto all_waves = static_cast<double>(waves(plan, shape, gpu));
   const double ctas =
       static_cast<double>(job_grid(plan, shape).count()) * plan.cluster.ctas / all_waves;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/hopper/variants.h"
+#include "plan/tiled_rules.h"
 
 namespace solgemm::internal::hopper {
 
@@ -18,7 +19,7 @@ constexpr const char* broken_packed_rule(const Plan& plan, const Shape& shape) {
   return nullptr;
 }
 
-constexpr const char* broken_rule(const Plan& plan, const Shape& shape) {
+constexpr const char* broken_kernel_rule(const Plan& plan, const Shape& shape) {
   if (plan.parts.count > 1 && !is_built(plan, shape)) {
     return "no split-K kernel has its MMA's width";
   }
@@ -29,6 +30,12 @@ constexpr const char* broken_rule(const Plan& plan, const Shape& shape) {
   if (tail_tokens == 0) return nullptr;
   if (!has_dense_tail(plan.tile.tokens, tail_tokens)) return "no kernel has its tail's width";
   return plan.pipeline.stage_k == kBoxK ? nullptr : "a tail needs stages of one box";
+}
+
+inline const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  if (const char* rule = broken_tiling_rule(plan, shape)) return rule;
+  if (const char* rule = broken_kernel_rule(plan, shape)) return rule;
+  return broken_pipeline_rule(plan, tile_demand(plan), gpu);
 }
 
 }  // namespace solgemm::internal::hopper

@@ -1,42 +1,68 @@
-// What a plan makes of a call, in the terms of the models in cost.h and traffic.h.
+// What a plan makes of a call: the counts that cost.h prices. Nothing here is fitted.
+//
+// Traffic depends on where the CTAs that share an operand run. Lone CTAs fill one GPC after
+// another, and clusters are dealt to the GPCs in turn.
 #pragma once
 
-#include "plan/planning.h"
+#include "plan/geometry.h"
 
 namespace solgemm::internal::hopper {
 
-struct Work {
-  JobGrid jobs;
-  double waves;
-  double busy_share;     // of the GPU's SMs, on average
-  double boxes;          // of a CTA in a tile, with the padding
-  double padding_boxes;  // past K
-  double stages_a_box;
-  ByOperand<double> tile;     // rows that one CTA receives
-  ByOperand<double> fetched;  // and those of them that it asks for
-  bool is_ragged;             // rows are taken to follow one another, so they start inside lines
-  bool splits_sectors;        // of C, between two tiles
+inline constexpr double kClocksPerNs = 1.75;
+
+// Of one operand. Lines are of 128 bytes, and counted for one box of K.
+struct Traffic {
+  double bytes;             // of the whole matrix
+  double tile_lines;        // that a CTA receives
+  double fetched_lines;     // that it asks for itself
+  double gpc_lines;         // the different ones that a GPC reads, for each of its SMs
+  double other_gpcs;        // that read a line, besides the first
+  double streamed_rereads;  // the share of reads that need an evict_first line to have stayed in L2
+  bool is_ragged;           // its rows start inside lines, if they follow one another with no gap
 };
 
-inline Work work_of(const Plan& plan, const Shape& shape, const Gpu& gpu) {
-  constexpr int kSectorElements = 16;
-  const JobGrid jobs = job_grid(plan, shape);
-  const auto all_waves = static_cast<double>(waves(plan, shape, gpu));
-  const int k = own_k(plan, shape);
-  const int padded_k = round_up(k, plan.pipeline.stage_k * plan.pipeline.run_stages);
-  const auto tokens = static_cast<double>(std::min<int64_t>(plan.tile.tokens, shape.m));
-  const ByOperand<int> shares = sharers(plan);
-  return {.jobs = jobs,
-          .waves = all_waves,
-          .busy_share = static_cast<double>(jobs.count() * plan.cluster.ctas) /
-                        (all_waves * (gpu.sm_count + gpu.withheld_sms)),
-          .boxes = 1.0 * padded_k / kBoxK,
-          .padding_boxes = 1.0 * (padded_k - k) / kBoxK,
-          .stages_a_box = 1.0 * kBoxK / plan.pipeline.stage_k,
-          .tile = {1.0 * plan.tile.rows, tokens},
-          .fetched = {1.0 * plan.tile.rows / shares.weights, tokens / shares.tokens},
-          .is_ragged = shape.k % kBoxK != 0,
-          .splits_sectors = tile_columns(plan, shape) % kSectorElements != 0};
-}
+struct Work {
+  ByOperand<Traffic> traffic;
+  double dram_bytes_per_clock;
+  bool decodes;  // the weights are not dense
+  bool rows_split_sectors;
+
+  // The schedule.
+  double waves;
+  double tail_narrowing;  // the share of a tile's tokens that the last wave's tiles lack
+  double busy_share;      // of the GPU's SMs, on average
+  double uneven_share;    // of the SMs, that have no CTA and so leave others a larger share of DRAM
+  double weight_rereads;  // by later bands, that miss L2
+  bool waves_split_bands;  // so that the readers of some weights run in different waves
+  bool is_lone;
+  bool is_pair;
+  bool fills_a_gpc;    // with clusters that split K
+  int cluster_splits;  // 0 unless a cluster splits K
+
+  // A tile.
+  double boxes;          // with the padding
+  double padding_share;  // of those, past K
+  double tensor_clocks;  // for a box, at the nominal rate
+  int consumers;
+  int blocks;  // of each consumer
+  int width;
+  bool is_plain;
+  bool is_gated;
+  bool splits_exception_lists;
+  double stored_lines;  // of C; counted twice if two tiles share its sectors
+  double packets;       // of sums, that a cluster exchanges
+
+  // The pipeline.
+  int stage_boxes;
+  int run_boxes;
+  int stages;
+  double stages_in_flight;
+  double extra_copies;        // for each box, where the weights must be fetched box by box
+  double unprefetched_share;  // of the first lines, that the kernel's first instructions leave out
+};
+
+double tensor_clocks_per_box(const Plan& plan, const Gpu& gpu);
+
+Work work_of(const Plan& plan, const Shape& shape, const Gpu& gpu);
 
 }  // namespace solgemm::internal::hopper

@@ -3,19 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <string>
+#include <ranges>
 
-#include "error.h"
 #include "plan/parts.h"
 #include "plan/portable/menu.h"
+#include "plan/validate.h"
 
-namespace solgemm::internal {
+namespace solgemm::internal::portable {
 namespace {
-
-using portable::Copies;
-using portable::Geometry;
-using portable::Menu;
-using portable::Option;
 
 // A guess where rows are unaligned, right for contiguous ones. The kernel looks for itself.
 Copies copies_of(const Shape& shape) {
@@ -23,26 +18,29 @@ Copies copies_of(const Shape& shape) {
   return shape.k % 4 == 0 ? Copies::kHalves : Copies::kShifted;
 }
 
-template <WeightFormat kFormat, bool kSplitK>
-constexpr std::array kMenus{Menu(kFormat, kSplitK, Copies::kChunks),
-                            Menu(kFormat, kSplitK, Copies::kHalves),
-                            Menu(kFormat, kSplitK, Copies::kShifted)};
-
-const Menu& menu_for(const Shape& shape, const Parts& parts) {
-  using enum WeightFormat;
-  const auto& whole = shape.format == kPacked ? kMenus<kPacked, false> : kMenus<kDense, false>;
-  const auto& in_parts = shape.format == kPacked ? kMenus<kPacked, true> : kMenus<kDense, true>;
-  return (parts.count > 1 ? in_parts : whole).at(static_cast<size_t>(copies_of(shape)));
+// In the order of Copies.
+constexpr std::array<Menu, 3> menus_of(WeightFormat format, bool splits_k) {
+  return {Menu(format, splits_k, Copies::kChunks), Menu(format, splits_k, Copies::kHalves),
+          Menu(format, splits_k, Copies::kShifted)};
 }
 
-// Two sets of sums for the widest tile of the first release do not fit, so it runs in halves.
-const Option& option_for(const TilePlan& tile, const Menu& menu) {
-  for (const int tokens : {tile.tokens, tile.tokens / 2}) {
-    if (const Option* option = menu.find(tile.rows, tokens); option != menu.end()) return *option;
-  }
-  throw Failure(SOLGEMM_INTERNAL_ERROR, "the portable kernel has no tile of " +
-                                            std::to_string(tile.rows) + " rows by " +
-                                            std::to_string(tile.tokens) + " tokens");
+template <bool kSplitK>
+constexpr auto kDenseMenus = menus_of(WeightFormat::kDense, kSplitK);
+template <bool kSplitK>
+constexpr auto kPackedMenus = menus_of(WeightFormat::kPacked, kSplitK);
+
+const Menu& menu_for(const Shape& shape, const Parts& parts) {
+  const bool packed = shape.format == WeightFormat::kPacked;
+  const auto& whole = packed ? kPackedMenus<false> : kDenseMenus<false>;
+  const auto& split = packed ? kPackedMenus<true> : kDenseMenus<true>;
+  return (parts.count > 1 ? split : whole).at(static_cast<size_t>(copies_of(shape)));
+}
+
+// Null if there is no such tile.
+const Option* option_for(const Plan& plan, const Shape& shape) {
+  const Menu& menu = menu_for(shape, plan.parts);
+  const Option* option = menu.find(plan.tile.rows, plan.tile.tokens);
+  return option == menu.end() ? nullptr : option;
 }
 
 int64_t tiles_of(const Geometry& geometry, const Shape& shape) {
@@ -56,14 +54,39 @@ double mma_slowness(const Gpu& gpu) {
   return capability == 80 || capability == 90 || capability / 10 == 10 ? 1 : 3;
 }
 
+}  // namespace
+
+// Of a tile and its mirror image, the one with more tokens measures a little faster, so it is
+// first.
+std::vector<Plan> candidates(const Shape& shape, const Gpu& gpu) {
+  const Parts parts = parts_of(shape, gpu);
+  std::vector<Plan> plans;
+  for (const Option& option : std::views::reverse(menu_for(shape, parts))) {
+    const Geometry& geometry = option.geometry;
+    const int64_t tiles = std::max<int64_t>(tiles_of(geometry, shape), 1);
+    const auto waves = ceil_div<int64_t>(tiles, gpu.sm_count);
+    plans.push_back({.kernel = Kernel::kPortable,
+                     .tile = {geometry.rows, geometry.tokens},
+                     .pipeline = {.stage_k = geometry.warp.depth, .stages = option.stages},
+                     .schedule = {.ctas = static_cast<int>(ceil_div(tiles, waves))},
+                     .parts = parts});
+  }
+  return plans;
+}
+
 // The busiest SM's time or the time to read the weights, and then the stores.
-double modelled_ns(const Option& option, const Shape& shape, const Gpu& gpu) {
+double modelled_ns(const Plan& plan, const Shape& shape, const Gpu& gpu) {
+  const Option& option = *option_for(plan, shape);
   const auto& [warp, rows, tokens] = option.geometry;
+  // A tile that the batch leaves half empty is never the default.
+  if (tokens / 2 >= std::max<int64_t>(shape.m, kFragment)) {
+    return std::numeric_limits<double>::infinity();
+  }
   const auto waves =
       static_cast<double>(ceil_div<int64_t>(tiles_of(option.geometry, shape), gpu.sm_count));
   const auto k = static_cast<double>(shape.k);
   const double steps =
-      waves * static_cast<double>((shape.k + warp.depth - 1) & -warp.depth) / portable::kFragment;
+      waves * static_cast<double>((shape.k + warp.depth - 1) & -warp.depth) / kFragment;
   const double step = (option.tensor_cores * eighth_power(mma_slowness(gpu))) + option.other_limits;
   const double weight_bytes =
       warp.format == WeightFormat::kPacked ? 1.5 : 2 + (8.0 / warp.depth);  // short runs are slower
@@ -73,63 +96,22 @@ double modelled_ns(const Option& option, const Shape& shape, const Gpu& gpu) {
   return eighth_root(both) + (0.15 * waves * rows * tokens);
 }
 
-Plan plan_of(const TilePlan& tile, const Option& option, const Parts& parts, const Shape& shape,
-             const Gpu& gpu) {
-  const int64_t tiles = std::max<int64_t>(tiles_of(option.geometry, shape), 1);
-  const auto waves = ceil_div<int64_t>(tiles, gpu.sm_count);
-  return {.kernel = Kernel::kPortable,
-          .tile = tile,
-          .pipeline = {.stage_k = option.geometry.warp.depth, .stages = option.stages},
-          .schedule = {.ctas = static_cast<int>(ceil_div(tiles, waves))},
-          .parts = parts};
+const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& /*gpu*/) {
+  return option_for(plan, shape) == nullptr ? "no grid of warps makes its tile" : nullptr;
 }
 
-// Of a tile and its mirror image, the one with more tokens measures a little faster.
-template <typename Wanted>
-const Option* fastest(const Menu& menu, const Shape& shape, const Gpu& gpu, const Wanted& wanted) {
-  const Option* best = nullptr;
-  double least = std::numeric_limits<double>::infinity();
-  for (const Option& option : menu) {
-    if (!wanted(option.geometry)) continue;
-    if (const double time = modelled_ns(option, shape, gpu); time <= least) {
-      least = time;
-      best = &option;
-    }
-  }
-  return best;
+int variant_index(const Plan& plan, const Shape& shape) {
+  const Variant& warp = option_for(plan, shape)->geometry.warp;
+  return static_cast<int>(std::ranges::find(kVariants, warp) - kVariants.begin());
 }
 
-TilePlan tile_of(const Option& option) { return {option.geometry.rows, option.geometry.tokens}; }
+}  // namespace solgemm::internal::portable
 
-}  // namespace
+namespace solgemm::internal {
 
-Plan default_portable_plan(const Shape& shape, const Gpu& gpu) {
-  const Parts parts = parts_of(shape, gpu);
-  const Option& best = *fastest(menu_for(shape, parts), shape, gpu, [&](const Geometry& geometry) {
-    return geometry.tokens / 2 < std::max<int64_t>(shape.m, portable::kFragment);
-  });
-  return plan_of(tile_of(best), best, parts, shape, gpu);
-}
-
-// The best tile of each variant, and the three that the first release named.
-std::vector<Plan> portable_plans(const Shape& shape, const Gpu& gpu) {
-  std::vector<Plan> plans = {default_portable_plan(shape, gpu)};
-  const Parts parts = plans.front().parts;
-  const Menu& menu = menu_for(shape, parts);
-  const auto add = [&](const TilePlan& tile) {
-    if (std::ranges::find(plans, tile, &Plan::tile) != plans.end()) return;
-    plans.push_back(plan_of(tile, option_for(tile, menu), parts, shape, gpu));
-  };
-  for (const portable::Variant& warp : portable::kVariants) {
-    const auto has_it = [&](const Geometry& geometry) { return geometry.warp == warp; };
-    if (const Option* best = fastest(menu, shape, gpu, has_it)) add(tile_of(*best));
-  }
-  for (const TilePlan& tile : {TilePlan{32, 16}, TilePlan{64, 64}, TilePlan{128, 128}}) add(tile);
-  return plans;
-}
-
-Geometry portable_geometry(const Plan& plan, const Shape& shape) {
-  return option_for(plan.tile, menu_for(shape, plan.parts)).geometry;
+portable::Geometry portable_geometry(const Plan& plan, const Shape& shape) {
+  validate(plan, shape, Gpu{});
+  return portable::option_for(plan, shape)->geometry;
 }
 
 }  // namespace solgemm::internal

@@ -8,12 +8,17 @@
 
 namespace solgemm::internal {
 
-Plan default_portable_plan(const Shape& shape, const Gpu& gpu);
+namespace portable {
 
-// The default first.
-std::vector<Plan> portable_plans(const Shape& shape, const Gpu& gpu);
+// The portable kernel's row in plan/architecture.h.
+std::vector<Plan> candidates(const Shape& shape, const Gpu& gpu);
+double modelled_ns(const Plan& plan, const Shape& shape, const Gpu& gpu);
+const char* broken_rule(const Plan& plan, const Shape& shape, const Gpu& gpu);
+int variant_index(const Plan& plan, const Shape& shape);
 
-// The warps that compute a tile of one of those plans.
+}  // namespace portable
+
+// The warps that compute the plan's tile. Throws a Failure if none do.
 portable::Geometry portable_geometry(const Plan& plan, const Shape& shape);
 
 }  // namespace solgemm::internal
