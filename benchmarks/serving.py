@@ -11,6 +11,10 @@ The parts are:
   profile    Where a decode step of the same engines goes, at every other batch size. Kernels
              overlap, so each is charged the time from the end of the one before it to its own.
   cache      the KV cache that the stock and the packed engine get, each with the GPU to itself
+  load       --clients each send a new request when their last one ends, of about 1000 tokens in
+             and 200 out. The stock and the packed engine take turns of 10 s, after each
+             client has ended a request. Each has the KV cache that it would get alone, and sleeps
+             while the other runs.
 A mode whose logits are wrong is refused: wrong must not pass for fast.
 """
 
@@ -34,15 +38,17 @@ from unittest import mock
 
 import torch
 
+import clients
 import timing
 import weights
 
 MODES = ("stock", "dense", "packed", "invariant")
-PARTS = ("speed", "profile", "cache")
+PARTS = ("speed", "profile", "cache", "load")
 PREFILL_TOKENS = 2048
 PROMPT_TOKENS = 128  # fewer where a batch would not fit the cache
 CACHE_TOKENS = 17408
 HEAD_SIZE = 128
+LOAD, TOY_LOAD = (1000, 200, 10), (20, 6, 1)  # mean tokens in and out, and seconds
 CHECKED_LOGITS = 128
 EDGE_STEPS = 5  # at each end of a generation, while requests join and leave
 TIMED_STEPS, PROFILED_STEPS = 40, 8
@@ -55,7 +61,7 @@ Engines = dict[str, ProcessPoolExecutor]
 llm: Any = None  # in an engine's process
 
 
-def start(mode: str, options: argparse.Namespace, alone: bool) -> None:
+def start(mode: str, options: argparse.Namespace, alone: bool, sleeps: bool = False) -> None:
     global llm
     os.environ.update(
         SOLGEMM_VLLM=str(int(mode == "dense")),
@@ -73,6 +79,8 @@ def start(mode: str, options: argparse.Namespace, alone: bool) -> None:
     architecture = vllm.ModelRegistry.models["LlamaForCausalLM"].load_model_cls()
     vllm.ModelRegistry.register_model("LlamaForCausalLM", architecture)  # spares a subprocess
     settings: dict[str, object] = {"compilation_config": {"cudagraph_capture_sizes": options.batch}}
+    if sleeps:  # with a server's own graphs, and room for the other engine's context
+        settings = {"enable_sleep_mode": True, "gpu_memory_utilization": 0.88}
     if options.device == "cpu":
         torch.compiler.set_stance("force_eager")
         settings = {"enforce_eager": True, "compilation_config": {"custom_ops": ["none"]}}
@@ -89,12 +97,14 @@ def start(mode: str, options: argparse.Namespace, alone: bool) -> None:
         skip_tokenizer_init=True,
         max_model_len=PREFILL_TOKENS + 1,
         max_num_batched_tokens=4096,
-        max_num_seqs=max(options.batch),
+        max_num_seqs=max(options.clients if sleeps else options.batch),
         enable_prefix_caching=False,
         logprobs_mode="raw_logits",
         max_logprobs=CHECKED_LOGITS,
         **settings,
     )
+    if sleeps and options.device == "cuda":
+        llm.sleep()
 
 
 def fill(loader: object, model: torch.nn.Module, config: object) -> None:
@@ -181,12 +191,25 @@ def cache_tokens() -> int:
     return int(cache.num_gpu_blocks * cache.block_size)
 
 
+def serve(load: clients.Load) -> clients.Service:
+    sleeps = llm.model_config.enable_sleep_mode
+    if sleeps:
+        llm.wake_up()
+    service = clients.serve(llm.llm_engine, load)
+    if sleeps:
+        llm.sleep()
+    return service
+
+
 @contextmanager
-def running(modes: Sequence[str], options: argparse.Namespace, alone: bool) -> Iterator[Engines]:
+def running(
+    modes: Sequence[str], options: argparse.Namespace, alone: bool, sleeps: bool = False
+) -> Iterator[Engines]:
     with ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         engines = {mode: stack.enter_context(ProcessPoolExecutor(1, spawn)) for mode in modes}
-        for ready in [engines[mode].submit(start, mode, options, alone) for mode in modes]:
+        starts = (engines[mode].submit(start, mode, options, alone, sleeps) for mode in modes)
+        for ready in starts if alone else list(starts):
             ready.result()
         yield engines
 
@@ -223,6 +246,21 @@ def cache(options: argparse.Namespace, mode: str) -> str:
         return f"{mode}: a KV cache of {ask(engines[mode], cache_tokens)} tokens"
 
 
+def under_load(engines: Engines, options: argparse.Namespace, count: int) -> str:
+    load = clients.Load(count, *(TOY_LOAD if options.toy else LOAD))
+    measures = {mode: partial(ask, engine, serve, load) for mode, engine in engines.items()}
+    services = timing.interleaved(measures, options.rounds, warm_up=False)
+    times = {mode: [1 / s.tokens_a_second for s in each] for mode, each in services.items()}
+    lines = [f"{count:4} clients {timing.comparison(times, 1e6)}"]
+    for mode, each in services.items():
+        rate, first, later = map(statistics.median, zip(*each, strict=True))
+        lines.append(
+            f"  {mode:>10}: {rate:.0f} tokens a second, {first * 1e3:.1f} ms to the first token, "
+            f"{later * 1e3:.2f} ms for each later one"
+        )
+    return "\n".join(lines)
+
+
 def run(options: argparse.Namespace) -> None:
     if {"speed", "profile"} & set(options.part):
         with running(options.mode, options, alone=False) as engines:
@@ -233,14 +271,19 @@ def run(options: argparse.Namespace) -> None:
             if "profile" in options.part:
                 for batch, (mode, engine) in product(options.batch[::2], engines.items()):
                     print(f"{mode}, a step at batch {batch}:\n{ask(engine, kernels, batch)}")
+    modes = [mode for mode in options.mode if mode in ("stock", "packed")]
     if "cache" in options.part:
-        modes = [mode for mode in options.mode if mode in ("stock", "packed")]
         timing.run_each(modes, partial(cache, options))
+    if "load" in options.part and modes:
+        with running(modes, options, alone=True, sleeps=True) as engines:
+            print(f"{'µs a token':12} {timing.comparison_heading(*engines)}")
+            timing.run_each(options.clients, partial(under_load, engines, options))
 
 
 def main() -> None:
+    counts = {"clients": [8, 64, 256]}
     options = timing.parse_options(
-        __doc__, [1, 16, 64, 256], rounds=5, layers=32, mode=MODES, part=PARTS
+        __doc__, [1, 16, 64, 256], rounds=5, layers=32, counts=counts, mode=MODES, part=PARTS
     )
     config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "head_dim": HEAD_SIZE}
     config |= options.sizes | {"max_position_embeddings": 8192}

@@ -15,6 +15,7 @@ import solgemm
 
 Step = Callable[[], object]
 Part = TypeVar("Part")
+Sample = TypeVar("Sample")
 
 # Llama 3.1 8B, and a model small enough to show on a CPU that a script works.
 LLAMA = {
@@ -46,11 +47,13 @@ def parse_options(
     batches: list[int] | None,
     rounds: int,
     layers: int | None = None,
+    counts: Mapping[str, list[int]] | None = None,
     **choices: Sequence[str],
 ) -> argparse.Namespace:
     """Returns batch, dtype, rounds, toy, device and sizes, and prints what is being run on.
 
-    Each of `choices` is another flag, which picks some of its values.
+    Each of `choices` is another flag, which picks some of its values. Each of `counts` is one that
+    takes numbers, and has that default.
     """
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -59,6 +62,8 @@ def parse_options(
         parser.add_argument("--batch", type=_count, nargs="+", default=batches)
     if layers:
         parser.add_argument("--layers", type=_count, help=f"default: {layers}")
+    for name, default in (counts or {}).items():
+        parser.add_argument(f"--{name}", type=_count, nargs="+", default=default)
     for name, values in choices.items():
         parser.add_argument(f"--{name}", type=str.lower, nargs="+", choices=values, default=values)
     dtypes = ("bfloat16", "float16")
@@ -103,13 +108,15 @@ def captured(step: Callable[[], torch.Tensor], device: str) -> Captured:
     return Captured(graph.replay, result)
 
 
-def interleaved(measures: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def interleaved(
+    measures: Mapping[str, Callable[[], Sample]], rounds: int, warm_up: bool = True
+) -> dict[str, list[Sample]]:
     """Takes turns in alternating order, so that a drifting clock favours nobody."""
-    samples: dict[str, list[float]] = {name: [] for name in measures}
-    for index in range(rounds + 1):
+    samples: dict[str, list[Sample]] = {name: [] for name in measures}
+    for index in range(rounds + warm_up):
         for name in list(measures)[:: 1 if index % 2 else -1]:
             samples[name].append(measures[name]())
-    return {name: values[1:] for name, values in samples.items()}  # the first round warms up
+    return {name: values[-rounds:] for name, values in samples.items()}
 
 
 def device_seconds(step: Step, device: str) -> float:
