@@ -130,6 +130,7 @@ TEST_F(Split, EveryPlanAddsThePartsInTheOrderOfK) {
     const Operands operands(gpu.memory, packed({.m = 70, .n = kWide, .k = k}));
     solgemm_args args = operands.dense_args();
     args.n = n;
+    args.ldc = n;  // so that C still lies inside its buffer in fp32
     const Parts parts = parts_of({.n = n, .k = k}, internal::current_gpu());
     std::vector<float> expected(args.m * n);
     for (int64_t start = 0; start < k; start += parts.k) {
