@@ -1,13 +1,12 @@
 #include "cuda_backend.h"
 
-#include <array>
 #include <map>
 #include <string>
 
 #include "error.h"
 #include "kernels/cuda_check.h"
 #include "kernels/portable/launch.h"
-#include "launch.h"
+#include "plan/architecture.h"
 #include "sm_limit.h"
 #ifdef SOLGEMM_WITH_BLACKWELL
 #include "kernels/blackwell/launch.h"
@@ -23,7 +22,7 @@ constexpr int kOldestComputeCapability = 80;
 
 Kernel tuned_kernel(int compute_capability) {
   for (const Kernel kernel : {Kernel::kHopper, Kernel::kBlackwell}) {
-    if (launcher_of(kernel).runs_on(compute_capability)) return kernel;
+    if (architecture_of(kernel).launcher.runs_on(compute_capability)) return kernel;
   }
   return Kernel::kPortable;
 }
@@ -48,7 +47,7 @@ Gpu query_gpu(int device) {
                 .dram_bytes_per_ns = transfers_per_ns * card.memoryBusWidth / 8,
                 .tuned_kernel = tuned_kernel(compute_capability),
                 .tensor_rate = tensor_rate_of(compute_capability, card.name)};
-  if (!launcher_of(Kernel::kPortable).runs_on(compute_capability)) {
+  if (!kPortableLauncher.runs_on(compute_capability)) {
     throw Failure(SOLGEMM_UNSUPPORTED, "this GPU has compute capability " +
                                            std::to_string(card.major) + "." +
                                            std::to_string(card.minor) +
@@ -78,29 +77,24 @@ void check_on_gpu(const char* name, const void* data) {
          ", expected on GPU " + std::to_string(device));
 }
 
-const Launcher& launcher_of(Kernel kernel) {
-  // In the order of Kernel.
-  static constexpr std::array kLaunchers = {
-      Launcher{[](int capability) { return capability >= kOldestComputeCapability; },
-               [](const Problem& problem, const Plan& plan, const Gpu& /*gpu*/) {
-                 launch_portable(problem, plan);
-               }},
+constexpr Launcher kPortableLauncher{
+    [](int capability) { return capability >= kOldestComputeCapability; },
+    [](const Problem& problem, const Plan& plan, const Gpu& /*gpu*/) {
+      launch_portable(problem, plan);
+    }};
 #ifdef SOLGEMM_WITH_HOPPER
-      Launcher{[](int capability) { return capability == 90; }, launch_hopper},
+constexpr Launcher kHopperLauncher{[](int capability) { return capability == 90; }, launch_hopper};
 #else
-      Launcher{},
+constexpr Launcher kHopperLauncher{};
 #endif
 #ifdef SOLGEMM_WITH_BLACKWELL
-      Launcher{has_blackwell_code, launch_blackwell},
+constexpr Launcher kBlackwellLauncher{has_blackwell_code, launch_blackwell};
 #else
-      Launcher{},
+constexpr Launcher kBlackwellLauncher{};
 #endif
-  };
-  return kLaunchers.at(static_cast<size_t>(kernel));
-}
 
 void launch(const Problem& problem, const Plan& plan, const Gpu& gpu) {
-  launcher_of(plan.kernel).launch(problem, plan, gpu);
+  architecture_of(plan.kernel).launcher.launch(problem, plan, gpu);
 }
 
 }  // namespace solgemm::internal

@@ -15,6 +15,9 @@ struct Launcher {
   void (*launch)(const Problem&, const Plan&, const Gpu&) = nullptr;
 };
 
-const Launcher& launcher_of(Kernel kernel);
+// For the architectures' rows in plan/architecture.cpp. The back end defines them.
+extern const Launcher kPortableLauncher;
+extern const Launcher kHopperLauncher;
+extern const Launcher kBlackwellLauncher;
 
 }  // namespace solgemm::internal

@@ -18,7 +18,9 @@ void check_on_gpu(const char* /*name*/, const void* /*data*/) { refuse_cuda(); }
 
 packed::Packer packed::gpu_packer() { refuse_cuda(); }
 
-const Launcher& launcher_of(Kernel /*kernel*/) { refuse_cuda(); }
+const Launcher kPortableLauncher{};
+const Launcher kHopperLauncher{};
+const Launcher kBlackwellLauncher{};
 
 void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/) { refuse_cuda(); }
 

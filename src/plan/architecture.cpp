@@ -25,11 +25,13 @@ int tiled_kind(const Plan& plan, const Shape& /*shape*/) {
 // In the order of Kernel.
 constexpr std::array kArchitectures = {
     Architecture{"portable", "mma.sync, for any GPU and alignment", portable::candidates,
-                 portable::modelled_ns, portable::broken_rule, 1, portable::variant_index},
+                 portable::modelled_ns, portable::broken_rule, 1, portable::variant_index,
+                 kPortableLauncher},
     Architecture{"hopper", "TMA and wgmma", hopper::candidates, hopper::modelled_ns,
-                 hopper::broken_rule, 6, tiled_kind},
+                 hopper::broken_rule, 6, tiled_kind, kHopperLauncher},
     Architecture{"blackwell", "TMA and tcgen05; has not yet run on a B200", blackwell::candidates,
-                 blackwell::modelled_ns, blackwell::broken_rule, 10, tiled_kind},
+                 blackwell::modelled_ns, blackwell::broken_rule, 10, tiled_kind,
+                 kBlackwellLauncher},
 };
 
 }  // namespace

@@ -1,10 +1,11 @@
-// All that the planner knows of an architecture. launch.h says how its plans reach the GPU.
+// An architecture's row: its candidates, cost, rules and launch.
 #pragma once
 
 #include <cstddef>
 #include <string_view>
 #include <vector>
 
+#include "launch.h"
 #include "plan/plan.h"
 #include "problem.h"
 
@@ -23,6 +24,7 @@ struct Architecture {
   // may misjudge a whole kind, and a card may fail one.
   size_t shortlisted_tiles;
   int (*kind_of)(const Plan&, const Shape&);
+  const Launcher& launcher;
 };
 
 const Architecture& architecture_of(Kernel kernel);
