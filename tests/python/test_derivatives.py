@@ -5,14 +5,12 @@ from functools import partial
 
 import pytest
 import torch
-import torch.nn.functional as F
 from reference import CALLS, GATES, TRACERS, leaves, randn, relative_error, torch_gated
 from torch import func
 from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 import solgemm
-from solgemm._ops.activations import fused_backward
 
 K, N = 64, 48
 
@@ -203,15 +201,6 @@ def test_a_frozen_layer_keeps_no_input(function, rows):
     assert input_alive() is None
     actual = torch.autograd.grad(result.sum(), x)[0]
     assert torch.equal(actual, torch.autograd.grad(function(x, weight).sum(), x)[0])
-
-
-def test_the_fused_backward_kernel_has_pytorchs_bits(cuda, dtype):
-    gate = torch.arange(65536, device=cuda).short().view(dtype)
-    gate = gate[gate.isfinite()].requires_grad_()
-    grad, up = leaves([gate.shape] * 2, device=cuda, dtype=dtype)
-    expected = torch.autograd.grad(F.silu(gate) * up, (gate, up), grad)
-    actual = fused_backward("silu", dtype, gate.device)(grad.detach(), gate.detach(), up.detach())
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_retained_graph_runs_backward_again():

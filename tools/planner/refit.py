@@ -17,7 +17,7 @@ from tqdm import tqdm
 HEADER = ROOT / "src" / "plan" / "hopper" / "fitted.h"
 
 # The published figures come from these sets, so a case of theirs counts as several.
-SET_WEIGHTS = {"011": 24, "layers": 3}
+SET_WEIGHTS = {"011": 24, "common": 12, "layers": 3}
 # The choice among plans is a soft minimum, so that it has a slope. Plans whose modelled times
 # differ by about this share are confused. Each value starts from the fit of the one before.
 SOFTNESS = (0.008, 0.004)
@@ -26,7 +26,7 @@ SOFTNESS = (0.008, 0.004)
 def price_of_choosing(case: Case) -> Floats:
     """For each plan: the time lost, and more where that is large or leaves cuBLAS far ahead."""
     lost = case.us / case.us.min() - 1
-    tolerable_us = max(case.line.get("cublas_us", np.inf) / 0.92, case.us.min())
+    tolerable_us = max(case.line.get("cublas_us", np.inf) / 0.94, case.us.min())
     behind = np.maximum(0, case.us / tolerable_us - 1)
     price: Floats = lost + 15 * lost**2 + 30 * behind
     return price

@@ -17,7 +17,7 @@ from torch.autograd import Function, forward_ad
 
 from solgemm import _torch
 from solgemm._native import operators
-from solgemm._ops.activations import ACTIVATIONS, fused_backward
+from solgemm._ops.activations import ACTIVATIONS
 from solgemm._ops.launch import product_operator
 from solgemm._weights.tensor import PackedWeight
 
@@ -201,9 +201,6 @@ def _through_gate(
     activation = ACTIVATIONS[name]
     if up is None:
         return None, grad * activation.function(gate)
-    if _is_plain(grad, gate, up) and (kernel := fused_backward(name, gate.dtype, gate.device)):
-        of_gate, of_up = kernel(grad, gate, up)
-        return of_gate, of_up
     return activation.backward(grad * up, gate), grad * activation.function(gate)
 
 

@@ -31,7 +31,6 @@ with required():
     import torch._C._dynamo.guards
     import torch._functorch.utils
     import torch._subclasses.functional_tensor
-    import torch.cuda.jiterator
     import torch.utils._python_dispatch
     import torch.utils._pytree
     from torch.multiprocessing.reductions import shared_cache
@@ -201,8 +200,3 @@ def has_global_hooks() -> bool:
         or module_globals._global_backward_hooks
         or module_globals._global_backward_pre_hooks
     )
-
-
-def compile_elementwise(source: str, outputs: int) -> Callable[..., Any]:
-    """Compiles CUDA source at first use, as PyTorch does its own rarer elementwise kernels."""
-    return torch.cuda.jiterator._create_multi_output_jit_fn(source, num_outputs=outputs)
