@@ -266,6 +266,7 @@ def move_as_to_another_device(s):
 
 @step
 def share_memory(s):
+    s.aliases.clear()  # it moves the memory, which DLPack would not follow
     s.layer.share_memory()
 
 

@@ -12,6 +12,7 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from weakref import WeakSet
 
 import torch
@@ -148,12 +149,16 @@ class Memory:
             self._captured.add(captured)
         graphs.keep_with_this_capture(captured)
 
-    def bequeath_graphs(self, heir: "Memory") -> None:
-        """A parameter has moved to `heir`. Its graphs follow, once no view keeps this memory."""
+    def bequeath_graphs(self, heir: "Memory | Tensor") -> None:
+        """A parameter has moved to another memory, or has become a plain tensor.
+
+        Its graphs follow it, once no view keeps this memory.
+        """
         for captured in list(self._captured):
             captured.heir = weakref.ref(heir)
-            heir._captured.add(captured)
             graphs.watched.add(captured)
+            if isinstance(heir, Memory):
+                heir._captured.add(captured)
 
     def _pin_if_captured(self) -> None:
         self.is_pinned = self.is_pinned or graphs.is_capturing(self.tensor)
@@ -190,10 +195,14 @@ class _CapturedBuffer:
 
     def __init__(self, owner: Memory) -> None:
         self._buffer, self._shape = owner.tensor.data, owner.shape
-        self.owner = self.heir = weakref.ref(owner)
+        self.owner = weakref.ref(owner)
+        self.heir: weakref.ref[Any] = self.owner
 
     def source(self) -> Memory | None:
-        return self.owner() or self.heir()
+        source = self.owner() or self.heir()
+        if isinstance(source, Tensor):  # which may have been packed again
+            return getattr(source, "_memory", None) or Memory(source.data, ())
+        return source
 
     def is_buffer_of(self, memory: Memory) -> bool:
         return memory.is_packed and memory.tensor.data_ptr() == self._buffer.data_ptr()

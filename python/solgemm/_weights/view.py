@@ -115,6 +115,8 @@ def swap_into(parameter: Tensor, values: Tensor) -> None:
     with torch.inference_mode(values.is_inference()):
         other = nn.Parameter(values, parameter.requires_grad)
     attributes.whole_dict(other).update(attributes.user_attributes(parameter))
+    if isinstance(parameter, MemoryView):
+        parameter._memory.bequeath_graphs(parameter)
     gradient = parameter.grad
     _torch.swap(parameter, other)
     if gradient is not None:
