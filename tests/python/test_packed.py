@@ -154,6 +154,15 @@ def test_a_wrong_buffer_is_refused(x, weight, spoil, message):
             use(wrong)
 
 
+def test_a_buffer_of_another_type_is_refused():
+    wrong = solgemm.pack(normal(N, K))._buffer.char()
+    message = r"has dtype .*; expected uint8"
+    with pytest.raises(RuntimeError, match=message):
+        torch.ops.solgemm._unpack(wrong, (N, K), None)
+    with pytest.raises(RuntimeError, match=message):
+        torch.ops.solgemm._product(normal(5, K), wrong, None, None, packed_shape=(N, K))
+
+
 READS = {
     "sum": lambda w: w.float().sum(1),
     "transpose": lambda w: w.T * 2,
