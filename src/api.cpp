@@ -91,7 +91,7 @@ solgemm_dense known_dense(const solgemm_dense* weights) {
 
 solgemm_packed known_packed(const solgemm_packed& packed, const char* owner) {
   return known_fields(packed, "solgemm_packed",
-                      offsetof(solgemm_packed, backend) + sizeof(packed.backend), owner);
+                      offsetof(solgemm_packed, used_bytes) + sizeof(packed.used_bytes), owner);
 }
 
 // A call's arguments, with the structs that they point to, as this release knows them.

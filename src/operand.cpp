@@ -129,22 +129,18 @@ packed::Matrix checked_matrix(const char* name, const solgemm_packed& buffer, in
     refuse(std::string(name) + " is on " + backend_name(buffer.backend) + ", expected " +
            backend_name(backend));
   }
-  if (buffer.exceptions < 0 || buffer.exceptions > packed::kMostExceptions) {
-    refuse(std::string(name) + " has " + std::to_string(buffer.exceptions) +
-           " exceptions, which solgemm_pack never reports");
-  }
   const packed::Layout layout = packed::Layout::of(rows, columns);
   if (!is_addressable(layout.groups * packed::kUnitRows, layout.boxes * packed::kUnitColumns)) {
     refuse(std::string(name) + " is too large to address: " + shape_text(rows, columns));
   }
   const int64_t bytes = checked_buffer(name, buffer).columns;
-  const auto require_room = [&](int64_t exceptions) {
-    if (bytes >= layout.bytes(exceptions)) return;
+  const size_t needed = std::max<size_t>(layout.pool(), buffer.used_bytes);
+  if (buffer.bytes < needed) {
     refuse(std::string(name) + " has " + std::to_string(bytes) + " bytes, and its " +
-           shape_text(rows, columns) + " weights need " + std::to_string(layout.bytes(exceptions)));
-  };
-  require_room(buffer.exceptions);
-  const int64_t capacity = std::min((bytes - layout.exceptions()) / 4, packed::kMostExceptions);
+           shape_text(rows, columns) + " weights need " + std::to_string(needed));
+  }
+  const int64_t capacity = std::min<int64_t>((bytes - layout.pool()) / sizeof(packed::MaskVector),
+                                             packed::kMostPooledVectors);
   return {static_cast<const uint8_t*>(buffer.data), layout, static_cast<uint32_t>(capacity)};
 }
 

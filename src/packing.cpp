@@ -1,8 +1,9 @@
 #include "packing.h"
 
 #include <algorithm>
+#include <cstring>
 #include <string>
-#include <utility>
+#include <vector>
 
 #include "cuda_backend.h"
 #include "formats/packed/packer.h"
@@ -42,69 +43,106 @@ void check_buffer(const solgemm_packed& buffer, const solgemm_dense& weights,
   if (weights.backend == SOLGEMM_CUDA) check_on_gpu("packed", buffer.data);
 }
 
-void check_spill(std::span<uint32_t> spill, uint32_t exceptions, const solgemm_packed& buffer,
+void check_spill(std::span<std::byte> spill, size_t bytes, const solgemm_packed& buffer,
                  const solgemm_dense& weights, const Operand& operand) {
-  if (spill.size() < exceptions) {
-    refuse("spill has " + std::to_string(spill.size_bytes()) + " bytes, and these weights need " +
-           std::to_string(exceptions * sizeof(uint32_t)));
+  if (spill.size() < bytes) {
+    refuse("spill has " + std::to_string(spill.size()) + " bytes, and these weights need " +
+           std::to_string(bytes));
   }
-  const Operand memory =
-      checked({"spill", "size", spill.data(), 1, exceptions, exceptions, sizeof(uint32_t)});
+  solgemm_packed as_buffer{};
+  as_buffer.data = spill.data();
+  as_buffer.bytes = bytes;
+  const Operand memory = checked_buffer("spill", as_buffer);
   if (overlap(memory, operand)) refuse("spill overlaps weights");
   if (overlap(memory, checked_buffer("packed", buffer))) refuse("spill overlaps packed");
   if (weights.backend == SOLGEMM_CUDA) check_on_gpu("spill", spill.data());
 }
 
-Index index_of(const solgemm_dense& weights) {
-  const Dense dense = dense_of(weights);
-  Index index(dense.layout());
-  if (dense.layout().lists() > 0) packer_for(weights).survey(dense, index);
-  int64_t exceptions = 0;
-  for (uint32_t& start : index.starts()) exceptions += std::exchange(start, exceptions);
-  if (exceptions > kMostExceptions) {
-    refuse("weights has " + std::to_string(exceptions) + " exceptions, and a buffer holds " +
-           std::to_string(kMostExceptions) + ": keep it dense");
+// All that packing must know of the weights before it writes.
+class Survey {
+ public:
+  explicit Survey(const solgemm_dense& weights)
+      : layout_(dense_of(weights).layout()), groups_(layout_.groups) {
+    if (layout_.groups * layout_.boxes > 0) packer_for(weights).survey(dense_of(weights), groups_);
+    for (const GroupSurvey& group : groups_) {
+      exceptions_ += static_cast<int64_t>(group.exceptions);
+      pooled_vectors_ += static_cast<int64_t>(group.pooled_vectors);
+    }
+    if (pooled_vectors_ > kMostPooledVectors) {
+      refuse("weights' exceptions take " + std::to_string(pool_bytes()) +
+             " bytes, and a buffer holds under 32 GiB of them: keep it dense");
+    }
   }
-  return index;
-}
+
+  [[nodiscard]] int64_t exceptions() const { return exceptions_; }
+  [[nodiscard]] uint32_t pooled_vectors() const { return static_cast<uint32_t>(pooled_vectors_); }
+  [[nodiscard]] size_t pool_bytes() const { return pooled_vectors_ * sizeof(MaskVector); }
+  [[nodiscard]] size_t bytes() const { return layout_.bytes(pooled_vectors_); }
+
+  // The bytes from the header on that Packer::encode expects to find.
+  [[nodiscard]] std::vector<uint8_t> index(const SpillHeader& header) const {
+    const int64_t stretches = std::min<int64_t>(layout_.stretches(), 1);
+    std::vector<uint8_t> bytes(layout_.start(0, stretches) - layout_.header());
+    const auto put = [&](int64_t offset, const auto& part) {
+      std::memcpy(&bytes[offset - layout_.header()], &part, sizeof part);
+    };
+    put(layout_.header(), header);
+    uint32_t start = 0;
+    for (int64_t group = 0; group < layout_.groups * stretches; ++group) {
+      put(layout_.bases() + (group * kUnitRows), groups_[group].bases);
+      put(layout_.start(group, 0), start);
+      start += groups_[group].pooled_vectors;
+    }
+    return bytes;
+  }
+
+ private:
+  Layout layout_;
+  std::vector<GroupSurvey> groups_;
+  int64_t exceptions_ = 0;
+  int64_t pooled_vectors_ = 0;
+};
 
 }  // namespace
 
 size_t packed_size(const solgemm_dense& weights) {
   checked_operand(weights);
-  return dense_of(weights).layout().bytes(index_of(weights).starts().back());
+  return Survey(weights).bytes();
 }
 
 size_t spill_size(const solgemm_dense& weights, size_t buffer_bytes) {
-  const size_t bytes = packed_size(weights);
-  return bytes <= buffer_bytes ? 0 : bytes - dense_of(weights).layout().exceptions();
+  checked_operand(weights);
+  const Survey survey(weights);
+  return survey.bytes() <= buffer_bytes ? 0 : survey.pool_bytes();
 }
 
-void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<uint32_t> spill) {
+void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<std::byte> spill) {
   const Operand operand = checked_operand(weights);
   check_buffer(target, weights, operand);
   const Dense dense = dense_of(weights);
-  Index index = index_of(weights);
-  const uint32_t count = index.starts().back();
-  const bool spills = !spill.empty() && std::cmp_less(target.bytes, dense.layout().bytes(count));
-  const solgemm_packed result{.struct_size = target.struct_size,
-                              .data = target.data,
-                              .bytes = target.bytes,
-                              .rows = weights.rows,
-                              .columns = weights.columns,
-                              .exceptions = spills ? 0 : count,
-                              .backend = weights.backend};
+  const Layout layout = dense.layout();
+  const Survey survey(weights);
+  const bool spills = !spill.empty() && target.bytes < survey.bytes();
+  solgemm_packed result = target;
+  result.rows = weights.rows;
+  result.columns = weights.columns;
+  result.exceptions = survey.exceptions();
+  result.backend = weights.backend;
+  result.used_bytes = spills ? layout.pool() : survey.bytes();
   checked_matrix("packed", result, weights.rows, weights.columns, weights.backend);
   auto* buffer = static_cast<uint8_t*>(target.data);
-  auto* exceptions = reinterpret_cast<uint32_t*>(buffer + dense.layout().exceptions());
+  void* pool = buffer + layout.pool();
+  SpillHeader header{};
   if (spills) {
-    check_spill(spill, count, target, weights, operand);
-    exceptions = spill.data();
-    SpillHeader header{reinterpret_cast<uintptr_t>(exceptions), count, 0};
+    check_spill(spill, survey.pool_bytes(), target, weights, operand);
+    pool = spill.data();
+    header = {reinterpret_cast<uintptr_t>(pool), survey.pooled_vectors(), 0};
     header.seal = header.right_seal();
-    index.set_header(header);
   }
-  packer_for(weights).encode(dense, index, buffer, exceptions);
+  const Packer packer = packer_for(weights);
+  const std::vector<uint8_t> index = survey.index(header);
+  packer.write(dense, index, buffer + layout.header());
+  packer.encode(dense, {buffer, layout, static_cast<MaskVector*>(pool), survey.pooled_vectors()});
   target = result;
 }
 

@@ -14,9 +14,9 @@ size_t packed_size(const solgemm_dense& weights);
 // The bytes of spill that the weights need beside a buffer of this size; 0 if they fit in it.
 size_t spill_size(const solgemm_dense& weights, size_t buffer_bytes);
 
-// Exceptions that do not fit in the target all go to `spill`. It must then live as long as the
+// If the pool does not fit in the target, it goes to `spill`. It must then live as long as the
 // target, or any copy of its bytes, holds these values, and such a copy works on this device alone.
-void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<uint32_t> spill = {});
+void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<std::byte> spill = {});
 
 void unpack(const solgemm_packed& source, const solgemm_dense& weights);
 

@@ -67,7 +67,6 @@ WeightMemory set_packed_weights(const solgemm_args& args, Problem& problem) {
   if (merged) {
     up = first;
     up.first_row = args.n;
-    problem.shape.inputs_aligned = args.n % packed::kUnitRows == 0;
   } else if (args.b_up_packed != nullptr) {
     up = checked_matrix("b_up_packed", *args.b_up_packed, args.n, args.k, args.backend);
     return {memory, checked_buffer("b_up_packed", *args.b_up_packed)};

@@ -16,8 +16,7 @@ struct Shape {
   int64_t k = 0;
   solgemm_dtype dtype = SOLGEMM_F16;
   Epilogue epilogue{};
-  // A and dense weights start, and have row strides, on multiples of 16 bytes. Packed weights
-  // start on a whole group of rows.
+  // A and dense weights start, and have row strides, on multiples of 16 bytes.
   bool inputs_aligned = true;
   WeightFormat format = WeightFormat::kDense;
   bool two_weights = false;  // gate and up were given apart
@@ -25,6 +24,12 @@ struct Shape {
 
 constexpr int64_t weight_rows(const Shape& shape) {
   return shape.n * shape.epilogue.rows_per_column();
+}
+
+// Whether the up half of a merged, packed gate starts inside a group of rows.
+constexpr bool is_skewed(const Shape& shape) {
+  return shape.format == WeightFormat::kPacked && shape.epilogue.gated() && !shape.two_weights &&
+         shape.n % packed::kUnitRows != 0;
 }
 
 constexpr double weight_bytes(const Shape& shape) {

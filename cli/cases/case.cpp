@@ -11,10 +11,9 @@ namespace solgemm::cli {
 internal::Shape shape_of(const Case& problem) {
   internal::Shape shape{.m = problem.m, .n = problem.n, .k = problem.k, .dtype = problem.dtype};
   shape.epilogue = {.gate = problem.epilogue, .f32_output = problem.f32_output};
-  // A single row has no stride, and packed weights lie in groups of 8 rows.
+  // A single row has no stride, and neither have packed weights.
   const bool rows_aligned = problem.k % 8 == 0;
-  const bool weights_aligned = problem.packed ? !problem.gated() || problem.n % 8 == 0
-                                              : rows_aligned || problem.weight_rows() == 1;
+  const bool weights_aligned = problem.packed || rows_aligned || problem.weight_rows() == 1;
   shape.inputs_aligned = (rows_aligned || problem.m == 1) && weights_aligned;
   shape.format = problem.packed ? internal::WeightFormat::kPacked : internal::WeightFormat::kDense;
   return shape;

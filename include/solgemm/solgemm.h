@@ -51,8 +51,9 @@ typedef struct solgemm_packed {
   void* data;         /* aligned to 16 bytes */
   size_t bytes;
   int64_t rows, columns;
-  int64_t exceptions; /* weights that need more than 12 bits; `bytes` must have room for them */
+  int64_t exceptions; /* weights that need more than 12 bits */
   int32_t backend;    /* a solgemm_backend: where data points */
+  size_t used_bytes;  /* the least that `bytes` may be */
 } solgemm_packed;
 
 /* One call. Zero it, set struct_size, then set what you need: zero is every field's default, and

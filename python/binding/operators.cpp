@@ -113,14 +113,14 @@ int64_t spill_size(const Tensor& weight, const Tensor& buffer) {
 
 void pack_into(const Tensor& tensor, const Tensor& buffer, const OptionalTensor& spill_tensor) {
   const Operand weight("weight", tensor);
-  std::span<uint32_t> words;
+  std::span<std::byte> bytes;
   if (spill_tensor) {
     const Operand spill("spill", *spill_tensor);
     spill.require_device_of(weight);
-    words = {static_cast<uint32_t*>(spill.mutable_data()), byte_count(spill) / sizeof(uint32_t)};
+    bytes = {static_cast<std::byte*>(spill.mutable_data()), byte_count(spill)};
   }
   convert(weight, {"buffer", buffer},
-          [&](const auto& dense, auto& packed) { internal::packed::pack(dense, packed, words); });
+          [&](const auto& dense, auto& packed) { internal::packed::pack(dense, packed, bytes); });
 }
 
 void unpack_into(const Tensor& buffer, const Tensor& weight) {

@@ -29,7 +29,7 @@ inline size_t byte_count(const Operand& buffer) {
   return static_cast<size_t>(buffer.columns());
 }
 
-// A graph outlives a repacking, so no caller knows the number of exceptions. The buffer does.
+// A graph outlives a repacking, so no caller knows how much of the buffer is in use.
 inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
   solgemm_packed packed{};
   packed.struct_size = sizeof(packed);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "cpu/tasks.h"
 #include "formats/packed/packer.h"
@@ -10,81 +9,89 @@
 namespace solgemm::internal::packed {
 namespace {
 
-// A task takes the rows that share their lists.
 template <typename Run>
-void for_each_block(const Dense& weights, const Run& run) {
+void for_each_group(const Dense& weights, const Run& run) {
   constexpr double kOperationsPerWeight = 8;
-  const auto blocks = ceil_div<int64_t>(weights.rows, kListRows);
+  const int64_t groups = weights.layout().groups;
   const double operations = kOperationsPerWeight * static_cast<double>(weights.rows) *
                             static_cast<double>(weights.columns);
-  run_tasks(thread_count(operations, blocks), blocks,
-            [&](int /*thread*/, int64_t block) { run(block); });
+  run_tasks(thread_count(operations, groups), groups,
+            [&](int /*thread*/, int64_t group) { run(group); });
 }
 
 template <typename Run>
-void for_each_row(const Dense& weights, const Run& run) {
-  for_each_block(weights, [&](int64_t block) {
-    const int64_t end = std::min(weights.rows, (block + 1) * kListRows);
-    for (int64_t row = block * kListRows; row < end; ++row) run(row);
-  });
+void for_each_row(const Dense& weights, int64_t group, const Run& run) {
+  const int64_t end = std::min(weights.rows, (group + 1) * kUnitRows);
+  for (int64_t row = group * kUnitRows; row < end; ++row) run(row);
 }
 
-void survey(const Dense& weights, Index& index) {
-  const int64_t spans = weights.layout().spans();
-  for_each_row(weights, [&](int64_t row) {
-    const std::span values(weights.row(row), weights.columns);
-    std::array<uint64_t, kMagnitudes> counts{};
-    for (const uint16_t weight : values) ++counts[magnitude_of(weight)];
-    const uint8_t base = index.bases()[row] = best_base(counts.data());
-    for (int64_t span = 0; span < spans; ++span) {
-      const int64_t begin = span * kSpanColumns;
-      index.starts()[(row / kListRows * spans) + span] += std::ranges::count_if(
-          values.subspan(begin, std::min(kSpanColumns, weights.columns - begin)),
-          [base](uint16_t weight) { return is_exception(weight, base); });
+struct SpanEncoder {
+  std::array<ShareEncoder, kLanes> shares;
+  uint32_t bitmap = 0;
+
+  SpanEncoder(const Dense& weights, const uint8_t* bases, int64_t group, int64_t span) {
+    for (int vector = 0; vector < kLanes; ++vector) {
+      shares[vector] = {weights, bases, group, span, vector};
+      bitmap |= shares[vector].is_pooled() ? 1U << vector : 0;
+    }
+  }
+};
+
+void survey(const Dense& weights, std::span<GroupSurvey> groups) {
+  for_each_group(weights, [&](int64_t group) {
+    GroupSurvey& found = groups[group] = {};
+    for_each_row(weights, group, [&](int64_t row) {
+      std::array<uint64_t, kMagnitudes> counts{};
+      for (const uint16_t weight : std::span(weights.row(row), weights.columns)) {
+        ++counts[magnitude_of(weight)];
+      }
+      const Window window = best_window(counts.data());
+      found.bases[row % kUnitRows] = window.base;
+      found.exceptions += weights.columns - window.weights;
+    });
+    for (int64_t span = 0; span < weights.layout().spans(); ++span) {
+      found.pooled_vectors += vectors_in(SpanEncoder(weights, found.bases, group, span).bitmap);
     }
   });
 }
 
-void encode(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions) {
-  const Layout layout = weights.layout();
-  std::memcpy(buffer + layout.header(), index.words().data(), index.words().size_bytes());
-  for_each_block(weights, [&](int64_t block) {
-    uint32_t next = index.starts()[block * layout.spans()];
-    const uint32_t end = index.starts()[(block + 1) * layout.spans()];
-    const int64_t end_group = std::min(layout.groups, (block + 1) * kListGroups);
-    for (int64_t box = 0; box < layout.boxes; ++box) {
-      for (int64_t group = block * kListGroups; group < end_group; ++group) {
-        for (int lane = 0; lane < kLanes; ++lane) {
-          const LaneEncoder encoder(weights, index.bases(), group, box, lane);
-          encoder.write_unit(buffer + layout.unit(group, box));
-          next = encoder.write_exceptions(exceptions, next, end);
-        }
+void write(const Dense& /*weights*/, std::span<const uint8_t> bytes, uint8_t* target) {
+  std::ranges::copy(bytes, target);
+}
+
+void encode(const Dense& weights, const Target& target) {
+  const Layout& layout = target.layout;
+  if (layout.spans() == 0) return;
+  for_each_group(weights, [&](int64_t group) {
+    uint32_t start = *target.at<uint32_t>(layout.start(group, 0));
+    const uint8_t* bases = target.data + layout.bases() + (group * kUnitRows);
+    for (int64_t span = 0; span < layout.spans(); ++span) {
+      const SpanEncoder encoder(weights, bases, group, span);
+      for (const ShareEncoder& share : encoder.shares) {
+        share.write(target, group, span, encoder.bitmap, start);
       }
+      start += vectors_in(encoder.bitmap);
     }
   });
 }
 
 void decode(const Matrix& matrix, const Dense& weights) {
-  for_each_row(weights,
-               [&](int64_t row) { decode_row(matrix, row, weights.columns, weights.row(row)); });
+  for_each_group(weights, [&](int64_t group) {
+    for_each_row(weights, group,
+                 [&](int64_t row) { decode_row(matrix, row, weights.columns, weights.row(row)); });
+  });
 }
 
 }  // namespace
 
 void decode_row(const Matrix& matrix, int64_t row, int64_t columns, uint16_t* weights) {
   for (int64_t column = 0; column < columns; column += Vector::kWeights) {
-    const Vector vector = matrix.usual_vector(row, column);
+    const Vector vector = matrix.vector(row, column);
     const int count = static_cast<int>(std::min<int64_t>(Vector::kWeights, columns - column));
     for (int i = 0; i < count; ++i) weights[column + i] = vector[i];
   }
-  const auto correct = [weights](int64_t column, uint32_t xor_bits) {
-    weights[column] ^= xor_bits << 8;
-  };
-  for (int64_t begin = 0; begin < columns; begin += kSpanColumns) {
-    matrix.for_each_exception(row, begin, std::min(columns, begin + kSpanColumns), correct);
-  }
 }
 
-Packer cpu_packer() { return {survey, encode, decode}; }
+Packer cpu_packer() { return {survey, write, encode, decode}; }
 
 }  // namespace solgemm::internal::packed

@@ -23,7 +23,9 @@ std::vector<Plan> ranked(const std::vector<Plan>& candidates, const Cost& cost) 
 
 template <typename Cost>
 Plan choose(const std::vector<Plan>& candidates, const Cost& cost) {
-  return ranked(candidates, cost).at(0);
+  std::vector<double> costs(candidates.size());
+  std::ranges::transform(candidates, costs.begin(), cost);
+  return candidates.at(std::ranges::min_element(costs) - costs.begin());
 }
 
 }  // namespace solgemm::internal

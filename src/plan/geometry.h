@@ -55,25 +55,24 @@ constexpr int receive_buffer_bytes(const Plan& plan) {
 
 // What a plan's tile asks of a kernel's shared memory.
 struct TileDemand {
-  int mma_rows;            // weight rows that the MMAs read, which may be more than the tile has
-  int stored_tokens;       // token rows that each CTA holds
-  int result_bytes;        // through which accumulators or results pass
-  int weight_holders = 1;  // CTAs that each hold a part of the tile's weights
-  int scratch_bytes = 0;
-  int token_stage_scratch_bytes = 0;  // more of it, for each stage of tokens
-  int stages_at_a_time = 1;           // K is padded to a multiple of them
-  int stagger_boxes = 0;  // by which one of two consumers can end a tile ahead of the other
+  int mma_rows;              // weight rows that the MMAs read, which may be more than the tile has
+  int stored_tokens;         // token rows that each CTA holds
+  int result_bytes;          // through which accumulators or results pass
+  int weight_holders = 1;    // CTAs that each hold a part of the tile's weights
+  int mask_stage_bytes = 0;  // of packed weights, for each stage of tokens
+  int stagger_boxes = 0;     // by which one of two consumers can end a tile ahead of the other
 };
 
-// Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, scratch,
+// Offsets in bytes. In order: every stage's weights, every stage's tokens, chunks, masks,
 // barriers.
 struct SharedLayout {
   int weight_stage_bytes;
   int token_box_bytes;
   int token_stage_bytes;
+  int mask_stage_bytes;
   int tokens;
   int chunks;
-  int scratch;
+  int masks;
   int barriers;
   int total_bytes;
 };
@@ -91,10 +90,10 @@ constexpr SharedLayout shared_layout(const Plan& plan, const TileDemand& demand)
   // Spare MMA rows multiply whatever follows the tile. They are never stored, but must exist.
   const int last_read = layout.tokens + ((demand.mma_rows - plan.tile.rows) * kLineBytes * boxes *
                                          plan.pipeline.run_stages);
-  layout.scratch = layout.chunks + demand.result_bytes;
-  const int scratch_bytes =
-      demand.scratch_bytes + (plan.pipeline.token_stages() * demand.token_stage_scratch_bytes);
-  layout.barriers = std::max(layout.scratch + scratch_bytes, last_read);
+  layout.masks = layout.chunks + demand.result_bytes;
+  layout.mask_stage_bytes = demand.mask_stage_bytes;
+  layout.barriers =
+      std::max(layout.masks + (plan.pipeline.token_stages() * demand.mask_stage_bytes), last_read);
   layout.total_bytes = layout.barriers + kControlBytes;
   return layout;
 }

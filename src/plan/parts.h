@@ -15,7 +15,9 @@ constexpr Parts parts_of(const Shape& shape, const Gpu& gpu) {
   constexpr int64_t kLongestK = int64_t{1} << 28;
   constexpr int kStep = 128;  // every kernel has stages that divide it
   const int64_t rows = shape.two_weights ? shape.n : weight_rows(shape);
-  const bool narrow = (rows <= 256 && shape.k >= 768) || (rows <= 640 && shape.k >= 6144);
+  const bool has_long_k = gpu.tuned_kernel == Kernel::kHopper ? rows <= 1024 && shape.k >= 4096
+                                                              : rows <= 640 && shape.k >= 6144;
+  const bool narrow = (rows <= 256 && shape.k >= 768) || has_long_k;
   if (!narrow || gpu.tuned_kernel == Kernel::kPortable || shape.k > kLongestK) return {};
   const int count = rows <= 256 && shape.k >= 4096 ? 8 : 4;
   return {count, round_up(ceil_div(static_cast<int>(shape.k), count), kStep)};

@@ -17,6 +17,7 @@ struct TilePlan {
   int tokens = 0;
   Form form = Form::kSwapped;
   WeightFormat format = WeightFormat::kDense;  // that a tuned kernel reads
+  bool skewed = false;  // its packed up rows start inside a group, and so reach into one more
 
   bool operator==(const TilePlan&) const = default;
 };

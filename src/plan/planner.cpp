@@ -42,10 +42,9 @@ Plan named_candidate(const Shape& shape, const Gpu& gpu, Kernel kernel, std::str
 }  // namespace
 
 Kernel best_kernel(const Shape& shape, const Gpu& gpu) {
-  // Only Hopper's kernel decodes packed weights, and only those with one list a group.
+  // Of the tuned kernels, only Hopper's decodes packed weights.
   const bool reads_weights =
-      shape.format == WeightFormat::kDense ||
-      (gpu.tuned_kernel == Kernel::kHopper && shape.k <= packed::kSpanColumns);
+      shape.format == WeightFormat::kDense || gpu.tuned_kernel == Kernel::kHopper;
   return tma_can_address(shape) && reads_weights ? gpu.tuned_kernel : Kernel::kPortable;
 }
 

@@ -37,7 +37,10 @@ constexpr int64_t waves(const Plan& plan, const Shape& shape, const Gpu& gpu) {
 constexpr int resident_clusters(int ctas, const Gpu& gpu) {
   const int sms = gpu.sm_count + gpu.withheld_sms;
   const int usable = ctas > kPair ? sms * 8 / 9 : sms;
-  return std::clamp((usable / ctas) - gpu.withheld_sms, 0, gpu.sm_count / ctas);
+  // Under a tight limit, a few that may have to wait still beat one CTA's taking all of K.
+  constexpr int kSmsWorthWaitingFor = 64;
+  const int fewest = ctas > kPair ? kSmsWorthWaitingFor / ctas : 0;
+  return std::min(std::max((usable / ctas) - gpu.withheld_sms, fewest), gpu.sm_count / ctas);
 }
 
 // Of a plan with no cluster.

@@ -30,7 +30,7 @@ const char* broken_parts_rule(const Plan& plan, const Shape& shape) {
   if (plan.schedule.tail_tokens != 0 || plan.pipeline.run_stages != 1) {
     return "with K in parts, a tile has neither runs nor a tail";
   }
-  const int stage_k = plan.pipeline.stage_k * (plan.tile.format == WeightFormat::kPacked ? 2 : 1);
+  const int stage_k = plan.pipeline.stage_k;
   if (stage_k <= 0 || parts.k % stage_k != 0) return "a part of K is not whole stages";
   if (parts.count > kMostSplits || !std::has_single_bit(static_cast<unsigned>(parts.count)) ||
       int64_t{parts.count} * parts.k < shape.k) {
@@ -43,10 +43,6 @@ const char* broken_schedule_rule(const Plan& plan, const Shape& shape) {
   const SchedulePlan& schedule = plan.schedule;
   if (schedule.ctas <= 0 || schedule.ctas % plan.cluster.ctas != 0) {
     return "its grid is not whole clusters";
-  }
-  if (plan.tile.format == WeightFormat::kPacked &&
-      schedule.ctas / plan.cluster.ctas > job_grid(plan, shape).count()) {
-    return "a cluster has no tile, for which its exception warps would wait";
   }
   if (plan.cluster.splits_k && schedule.ctas != job_grid(plan, shape).count() * plan.cluster.ctas) {
     return "a cluster that splits K takes one tile";

@@ -126,8 +126,7 @@ TEST_P(Streams, AGraphSeesWeightsThatArePackedAgain) {
 TEST_P(Streams, AGraphSeesAnUpdateThatSpills) {
   Operands operands(backend().memory, packed(kLayer));
   PackedMatrix& matrix = operands.packed.front();
-  solgemm_packed tight = matrix.view;
-  tight.bytes -= sizeof(uint32_t) * std::exchange(tight.exceptions, 0);
+  const solgemm_packed tight = without_a_pool(matrix.view);
   const Stream stream = new_stream();
   solgemm_args args = operands.args();
   args.stream = stream.get();

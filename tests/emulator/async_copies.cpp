@@ -20,7 +20,6 @@ struct Copy {
 // All of one thread's, in the order in which it started them.
 struct Copies {
   std::vector<Copy> all;
-  std::vector<size_t> group_ends;
   size_t landed = 0;
 
   void land_until(size_t end) {
@@ -45,17 +44,8 @@ void start_async_copy(uint32_t target, const void* source, uint32_t bytes) {
   own_copies().all.push_back(copy);
 }
 
-void commit_async_copies() { own_copies().group_ends.push_back(own_copies().all.size()); }
-
-void wait_for_async_copies(int pending_groups) {
-  Copies& copies = own_copies();
-  const auto finished = std::ssize(copies.group_ends) - pending_groups;
-  if (finished > 0 && !omits(Step::kCopyWait)) copies.land_until(copies.group_ends[finished - 1]);
-}
-
 void wait_for_all_async_copies() {
-  commit_async_copies();
-  wait_for_async_copies(0);
+  if (!omits(Step::kCopyWait)) own_copies().land_until(own_copies().all.size());
 }
 
 void arrive_after_async_copies(uint32_t barrier) {

@@ -10,11 +10,6 @@ void reset_async_copies(uint32_t threads);
 // Of 4, 8 or 16 bytes. A null source gives zeros.
 void start_async_copy(uint32_t target, const void* source, uint32_t bytes);
 
-void commit_async_copies();
-
-// Until no more than this many of the thread's committed groups are on their way.
-void wait_for_async_copies(int pending_groups);
-
 void wait_for_all_async_copies();
 
 void arrive_after_async_copies(uint32_t barrier);

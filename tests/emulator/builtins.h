@@ -48,6 +48,7 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __ffsll(int64_t bits) { return __builtin_ffsll(bits); }
 inline float __fadd_rn(float x, float y) { return x + y; }
 inline float __int_as_float(int bits) { return std::bit_cast<float>(bits); }
+inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 
 inline uint32_t __funnelshift_lc(uint32_t low, uint32_t high, uint32_t shift) {
@@ -111,22 +112,12 @@ Value __shfl_xor_sync(uint32_t all, Value value, uint32_t bits) {
   return __shfl_sync(all, value, threadIdx.x ^ bits);
 }
 
-template <typename Value>
-Value __shfl_up_sync(uint32_t all, Value value, int distance) {
-  const int lane = solgemm::test::emulator::place.lane();
-  return __shfl_sync(all, value, lane >= distance ? lane - distance : lane);
-}
-
 inline uint32_t __match_any_sync(uint32_t /*all*/, uint32_t value) {
   return solgemm::test::emulator::lanes_with(value, value);
 }
 
-inline bool __any_sync(uint32_t /*all*/, bool holds) {
-  return solgemm::test::emulator::lanes_with(holds ? 1 : 0, 1) != 0;
-}
-
-inline uint32_t __reduce_min_sync(uint32_t /*all*/, uint32_t value) {
-  return solgemm::test::emulator::least_in_warp(value);
+inline uint32_t __ballot_sync(uint32_t /*all*/, bool holds) {
+  return solgemm::test::emulator::lanes_with(holds ? 1 : 0, 1);
 }
 
 inline void* __cvta_shared_to_generic(uint32_t address) {

@@ -13,9 +13,14 @@ namespace hopper = internal::hopper;
 using internal::Plan;
 using internal::WeightFormat;
 
+int height_of(const hopper::MainLoop& loop) {
+  if (loop.stage_boxes >= hopper::kLongPackedStage) return 256 / loop.stage_boxes;
+  return loop.three_consumers ? 192 : 128 * loop.blocks;
+}
+
 // Two CTAs, whose tiles are as tall as fits. They are a pair where the width can be shared out.
 Plan plan_for(const hopper::MainLoop& loop, int width, const internal::Shape& shape) {
-  const int height = loop.stage_boxes == hopper::kLongPackedStage ? 64 : 128 * loop.blocks;
+  const int height = height_of(loop);
   const bool swapped = loop.form == internal::Form::kSwapped;
   return {.kernel = internal::Kernel::kHopper,
           .tile = {swapped ? height : width, swapped ? width : height, loop.form, loop.format},
@@ -36,7 +41,8 @@ std::vector<Plan> plans_of(const hopper::Family& family, const internal::Shape& 
 
 // A usual epilogue and a rare one, in each type that the family has.
 std::vector<Case> cases_for(const hopper::MainLoop& loop) {
-  const Case usual{.m = 261, .n = 136, .k = loop.split_k ? 776 : 264, .with_bias = true};
+  const int long_k = loop.stage_boxes > 2 ? 1928 : 776;  // whose parts are whole stages
+  const Case usual{.m = 261, .n = 136, .k = loop.split_k ? long_k : 264, .with_bias = true};
   Case rare = usual;
   rare.n /= 2;
   rare.epilogue = SOLGEMM_GEGLU;
@@ -58,7 +64,9 @@ TEST_F(EmulatedKernels, AllOfHoppersAreRight) {
         backend_of([&](const internal::Shape& shape) { return plans_of(family, shape); }, launch);
     for (const Case& spec : cases_for(family.loop)) {
       Operands operands(backend.memory, spec);
-      built += backend.plans(operands.args()).size();
+      const size_t kernels = backend.plans(operands.args()).size();
+      if (kernels == 0) continue;  // some families lack the rare epilogues
+      built += kernels;
       EXPECT_TRUE(is_right_under_every_plan(backend, operands));
     }
   }

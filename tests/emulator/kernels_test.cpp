@@ -13,15 +13,6 @@ constexpr Case kSomeTokens{.m = 77, .n = 536, .k = 456};
 constexpr Case kManyTokens{.m = 395, .n = 328, .k = 328};
 constexpr Case kNarrowLayer{.m = 29, .n = 107, .k = 1096};
 
-// Hopper's kernel reads one packed matrix of gate and up rows only if they part between two groups.
-std::vector<Case> packed_variants_of(Case spec) {
-  std::vector<Case> specs = packed(variants_of(spec));
-  for (Case& variant : specs) {
-    if (variant.gated() && !variant.two_weights) variant.n -= variant.n % 8;
-  }
-  return specs;
-}
-
 void expect_right(const Backend& backend, const std::vector<Case>& specs) {
   for (const Case& spec : specs) EXPECT_TRUE(has_the_plain_bits_under_every_plan(backend, spec));
 }
@@ -49,7 +40,7 @@ TEST_F(EmulatedHopper, PackedHasTheDenseBitsUnderEveryPlan) {
 TEST_F(EmulatedHopper, EveryTypeAndEpilogue) {
   for (const Case& spec : {Case{.m = 19, .n = 267, .k = 200}, {.m = 261, .n = 264, .k = 264}}) {
     expect_right(sampled(3, gpu_backend()), variants_of(spec));
-    expect_right(sampled(3, gpu_backend()), packed_variants_of(spec));
+    expect_right(sampled(3, gpu_backend()), packed(variants_of(spec)));
   }
   EXPECT_EQ(usage().mmas, 0);
 }
@@ -62,11 +53,18 @@ TEST_F(EmulatedHopper, PackedWithNoExceptionsOrAll) {
   }
 }
 
+// K spans several windows of bitmaps, and no part of it starts a stretch but the first.
+TEST_F(EmulatedHopper, PackedWithALongK) {
+  expect_right(sampled(6, gpu_backend()), {packed({.m = 5, .n = 664, .k = 2376})});
+  controls.card = emulator::kH100;
+  expect_right(sampled(3, only("split", gpu_backend())), {packed({.m = 5, .n = 72, .k = 2440})});
+}
+
 TEST_F(EmulatedHopper, SplitsKAcrossACluster) {
   controls.card = emulator::kH100;
   const Backend backend = sampled(3, only("split", gpu_backend()));
   expect_right(backend, variants_of(kNarrowLayer));
-  expect_right(backend, packed_variants_of(kNarrowLayer));
+  expect_right(backend, packed(variants_of(kNarrowLayer)));
   EXPECT_GT(usage().remote_stores, 0);
 }
 

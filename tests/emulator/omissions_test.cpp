@@ -83,7 +83,7 @@ TEST_F(EmulatorCatches, AMissingWaitForCpAsync) {
   const Case spec = kDense.with_rows(9);
   expect_caught(gpu_backend(), {packed(spec)}, {Step::kCopyWait, kLastLoadingWarp}, {kWrongValues});
   expect_caught(portable_backend(), {spec}, {Step::kCopyWait}, {kWrongValues});
-  expect_caught(portable_backend(), {packed(spec)}, {Step::kCopyWait, kLoadingWarps},
+  expect_caught(portable_backend(), {packed(spec)}, {Step::kCopyWait, kLastLoadingWarp},
                 {kWrongValues});
 }
 
@@ -93,7 +93,12 @@ TEST_F(EmulatorCatches, AMissingNamedBarrier) {
 }
 
 TEST_F(EmulatorCatches, AMissingSyncOfAWarp) {
-  expect_caught(portable_backend(), {packed(kDense.with_rows(9))}, {Step::kWarpSync});
+  const Operands operands(gpu_backend().memory, packed({.n = 64, .k = 32}));
+  const auto packed_bytes = [&] { return PackedMatrix(operands.b, true).buffer.elements(); };
+  const std::vector<uint16_t> right = packed_bytes();
+  ASSERT_EQ(packed_bytes(), right);
+  controls.omission = {Step::kWarpSync};
+  EXPECT_NE(packed_bytes(), right);
 }
 
 TEST_F(EmulatorCatches, AMissingWaitForTheCluster) {

@@ -266,8 +266,6 @@ uint32_t lanes_with(uint32_t value, uint32_t wanted) {
   return mask;
 }
 
-uint32_t least_in_warp(uint32_t value) { return std::ranges::min(gather_from_warp(value)); }
-
 void sync_named_barrier(int barrier, int threads) { come_to_named_barrier<true>(barrier, threads); }
 
 void arrive_on_named_barrier(int barrier, int threads) {

@@ -83,7 +83,6 @@ void sync_warp();
 bool elect_one();
 uint32_t shuffle(uint32_t value, uint32_t source_lane);
 uint32_t lanes_with(uint32_t value, uint32_t wanted);  // as a mask
-uint32_t least_in_warp(uint32_t value);
 void sync_named_barrier(int barrier, int threads);
 void arrive_on_named_barrier(int barrier, int threads);
 void arrive_on_cluster_barrier();

@@ -2,9 +2,10 @@
 #include "kernels/other_policies.h"
 
 #include "cuda_backend.h"
-#include "kernels/hopper/dense_consumer.cuh"
+#include "kernels/hopper/overlapping_consumer.cuh"
 #include "kernels/hopper/packed_consumer.cuh"
 #include "kernels/launch_tiled.h"
+#include "kernels/packed_family.h"
 
 namespace solgemm::test {
 namespace {
@@ -140,7 +141,7 @@ void launch(const Problem& problem, const Plan& plan) {
 void launch_with_other_policies(const Problem& problem, const Plan& plan) {
   constexpr auto kAll = internal::Epilogues::kAll;
   if (plan.tile.format == internal::WeightFormat::kPacked) {
-    launch<hopper::PackedConsumer<kOtherPoliciesTokens, 1, 2, kAll, false,
+    launch<hopper::PackedConsumer<packed_family(1, 2), kOtherPoliciesTokens, kAll,
                                   Params<internal::PackedWeights>>>(problem, plan);
   } else {
     launch<hopper::DenseConsumer<__nv_bfloat16, kOtherPoliciesTokens, internal::SwappedForm, kAll,

@@ -56,7 +56,7 @@ TEST_P(Sanitize, PackedInEveryEpilogue) {
   }
 }
 
-// The list of exceptions ends the buffer, whether it is empty or long.
+// The pool ends the buffer, whether it is empty or full.
 TEST_P(Sanitize, PackedWithNoExceptionsOrAllAndUnpacked) {
   for (const float share : {0.0F, 1.0F}) {
     Operands operands(

@@ -33,7 +33,7 @@ std::vector<Plan> skewed_plans() {
   return plans;
 }
 
-// One consumer, two that take turns, and two with two blocks each.
+// One consumer, two that are staggered, and two with two blocks each.
 std::vector<Plan> skewed_packed_plans() {
   std::vector<Plan> plans;
   for (const auto& [rows, tokens, stage_k] :
@@ -47,7 +47,7 @@ std::vector<Plan> skewed_packed_plans() {
             .pipeline = {.stage_k = stage_k, .stages = stages, .token_lag = token_lag},
             .schedule = {.ctas = 4}};
         plans.push_back(plan);
-        if (tokens == 200) plans.emplace_back(plan).schedule.tail_tokens = 96;
+        if (tokens == 200) plans.emplace_back(plan).schedule.tail_tokens = 104;
       }
     }
   }

@@ -2,9 +2,10 @@
 
 #include <tuple>
 
-#include "kernels/hopper/dense_consumer.cuh"
+#include "kernels/hopper/overlapping_consumer.cuh"
 #include "kernels/hopper/packed_consumer.cuh"
 #include "kernels/hopper/split_consumer.cuh"
+#include "kernels/packed_family.h"
 
 namespace solgemm::test {
 namespace {
@@ -61,16 +62,16 @@ const void* split_kernel() {
   return skewed<hopper::SplitConsumer<__half, kWidth, internal::SwappedForm, kUsual>>();
 }
 
-template <int kWidth, int kBlocks, int kBoxes>
+template <int kFamily, int kWidth>
 const void* packed_kernel() {
-  return skewed<hopper::PackedConsumer<kWidth, kBlocks, kBoxes, kUsual, false>>();
+  return skewed<hopper::PackedConsumer<kFamily, kWidth, kUsual>>();
 }
 
 const void* packed_kernel_of(const internal::Plan& plan) {
   const std::tuple form{plan.tile.tokens, internal::hopper::blocks(plan), plan.pipeline.stage_k};
-  if (form == std::tuple{32, 1, 128}) return packed_kernel<32, 1, 2>();
-  if (form == std::tuple{32, 2, 64}) return packed_kernel<32, 2, 1>();
-  return form == std::tuple{200, 1, 64} ? packed_kernel<200, 1, 1>() : nullptr;
+  if (form == std::tuple{32, 1, 128}) return packed_kernel<packed_family(1, 2), 32>();
+  if (form == std::tuple{32, 2, 64}) return packed_kernel<packed_family(2, 1), 32>();
+  return form == std::tuple{200, 1, 64} ? packed_kernel<packed_family(1, 1), 200>() : nullptr;
 }
 
 }  // namespace

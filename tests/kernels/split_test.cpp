@@ -47,6 +47,11 @@ TEST(Parts, AreOneWhereThereIsNoTunedKernel) {
   EXPECT_EQ(internal::parts_of({.n = 256, .k = 7168}, {.compute_capability = 80}), Parts{});
 }
 
+// Packed kernels are built for one length of stage.
+int stage_k(const internal::TilePlan& tile) {
+  return tile.format == internal::WeightFormat::kPacked && tile.tokens <= 128 ? 128 : 64;
+}
+
 // `height` is along the MMA's M side.
 std::vector<internal::TilePlan> built_tiles(const Shape& shape, int height,
                                             const std::vector<int>& widths) {
@@ -55,7 +60,7 @@ std::vector<internal::TilePlan> built_tiles(const Shape& shape, int height,
     for (const internal::TilePlan tile :
          {internal::TilePlan{height, width, Form::kSwapped, shape.format},
           {width, height, Form::kPlain, shape.format}}) {
-      const Plan plan{.tile = tile, .pipeline = {.stage_k = 64}, .parts = {.count = 2}};
+      const Plan plan{.tile = tile, .pipeline = {.stage_k = stage_k(tile)}, .parts = {.count = 2}};
       if (internal::hopper::is_built(plan, shape)) tiles.push_back(tile);
     }
   }
@@ -75,7 +80,7 @@ std::vector<Plan> split_plans_of(const Shape& shape, int rows, const std::vector
       Plan plan{.kernel = internal::Kernel::kHopper,
                 .tile = tile,
                 .cluster = cluster,
-                .pipeline = {.stage_k = 64, .stages = 2},
+                .pipeline = {.stage_k = stage_k(tile), .stages = 2},
                 .parts = parts};
       const auto jobs = static_cast<int>(job_grid(plan, shape).count());
       plan.schedule.ctas = (cluster.splits_k ? jobs : std::min(jobs, 2)) * cluster.ctas;

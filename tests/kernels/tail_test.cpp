@@ -16,9 +16,11 @@ Plan tailed(int tile_tokens, int tail_tokens, int cluster, int band_tiles) {
           .schedule = {.ctas = 4, .band_tiles = band_tiles, .tail_tokens = tail_tokens}};
 }
 
-Plan packed_tailed(int tile_tokens, int tail_tokens, int cluster) {
-  Plan plan = tailed(tile_tokens, tail_tokens, cluster, 2);
+// Its tail is 0 if that width has none.
+Plan packed_tailed(int tile_tokens, int cluster) {
+  Plan plan = tailed(tile_tokens, 0, cluster, 2);
   plan.tile.format = internal::WeightFormat::kPacked;
+  plan.schedule.tail_tokens = internal::hopper::packed_tail(internal::hopper::variant_of(plan, {}));
   return plan;
 }
 
@@ -53,10 +55,8 @@ TEST_F(Tail, EveryPackedWidth) {
   constexpr int kStep = internal::hopper::kWidthStep;
   std::vector<Plan> plans;
   for (int tile = kStep; tile <= internal::kMaxTileTokens; tile += kStep) {
-    for (int tail = kStep; tail < tile; tail += kStep) {
-      if (!internal::hopper::has_packed_tail(tile, tail, internal::Epilogues::kUsual)) continue;
-      plans.push_back(packed_tailed(tile, tail, 1 + ((tile + tail) / kStep % 2)));
-    }
+    const Plan plan = packed_tailed(tile, 1 + (tile / kStep % 2));
+    if (plan.schedule.tail_tokens > 0) plans.push_back(plan);
   }
   ASSERT_FALSE(plans.empty());
   for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
@@ -82,7 +82,7 @@ TEST_F(SanitizeTail, AloneAndInAPair) {
 }
 
 TEST_F(SanitizeTail, PackedAloneAndInAPair) {
-  EXPECT_TRUE(are_right({packed_tailed(200, 96, 1), packed_tailed(200, 144, 2)},
+  EXPECT_TRUE(are_right({packed_tailed(192, 1), packed_tailed(200, 2)},
                         packed({.m = 395, .n = 328, .k = 328, .outer_guards = false})));
 }
 

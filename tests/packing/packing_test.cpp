@@ -11,7 +11,7 @@
 namespace solgemm::test {
 namespace {
 
-constexpr int64_t kSeam = int64_t{1} << 20;  // the format lists exceptions anew from this K on
+constexpr int64_t kLongK = int64_t{1} << 20;
 
 constexpr Exceptions kFromNoneToAll[] = {{.period = 1},
                                          {.scattered = 0.0003F},
@@ -63,24 +63,45 @@ TEST_P(Packing, AnyShapeAndLayoutComesBack) {
   }
 }
 
-TEST_P(Packing, RowsThatCrossTheSeamComeBack) {
-  for (const int64_t k : {kSeam, kSeam + 1, (2 * kSeam) + 70}) {
+TEST_P(Packing, LongRowsComeBack) {
+  for (const int64_t k : {kLongK, kLongK + 1, (2 * kLongK) + 70}) {
     EXPECT_TRUE(comes_back(Operands(backend().memory, packed({.n = 9, .k = k}).dense()).b));
   }
 }
 
-TEST_P(Packing, TakesTwelveBitsAWeightAndAWordForEachException) {
+double bits_a_weight(const solgemm_packed& packed) {
+  return 8.0 * static_cast<double>(packed.bytes) /
+         static_cast<double>(packed.rows * packed.columns);
+}
+
+TEST_P(Packing, TakesAVectorForEachLoneException) {
   Operands operands(backend().memory, {.n = 64, .k = 4096, .dtype = SOLGEMM_BF16, .packed = true});
   const solgemm_packed plain = operands.packed.front().view;
   EXPECT_EQ(plain.exceptions, 0);
-  EXPECT_LT(8.0 * static_cast<double>(plain.bytes) / (64 * 4096), 12.01);
   for (int64_t i = 0; i < 40; ++i) operands.b.row(i)[7 * i] = 0;
   operands.upload();
   const solgemm_packed holed = operands.packed.front().view;
   EXPECT_EQ(holed.exceptions, 40);
-  EXPECT_EQ(holed.bytes, plain.bytes + (4 * 40));
-  EXPECT_EQ(std::tuple(holed.rows, holed.columns, holed.backend),
-            std::tuple(64, 4096, backend().memory.backend()));
+  EXPECT_EQ(holed.bytes, plain.bytes + (16 * 40));
+  EXPECT_EQ(std::tuple(holed.rows, holed.columns, holed.backend, holed.used_bytes),
+            std::tuple(64, 4096, backend().memory.backend(), holed.bytes));
+}
+
+TEST_P(Packing, TrainedWeightsTakeUnderTwelveBitsAndATenth) {
+  for (const int64_t k : {512, 576, 4096}) {
+    const Case spec = packed({.n = 1024, .k = k, .exceptions = {.scattered = 0.0002F}});
+    const solgemm_packed view = Operands(backend().memory, spec).packed.front().view;
+    EXPECT_GT(view.exceptions, k / 8);
+    EXPECT_LE(bits_a_weight(view), 12.1) << k;
+  }
+}
+
+TEST_P(Packing, AnyValuesTakeAtMostATwentiethMoreThanDense) {
+  for (const int64_t columns : {64, 256, 683, 8192}) {
+    const PackedMatrix packed(every_pattern(backend().memory, columns, true), true);
+    EXPECT_GT(bits_a_weight(packed.view), 16);
+    EXPECT_LE(bits_a_weight(packed.view), 16 * 1.05) << columns;
+  }
 }
 
 SOLGEMM_TEST_ON(Packing, cpu_backend(), gpu_backend());
@@ -97,7 +118,7 @@ TEST(PackingOnBothBackEnds, GivesTheSameBytes) {
   expect_same([](Memory memory) { return every_pattern(memory, 1000, true); });
   expect_same([](Memory memory) { return every_pattern(memory, 3000, false); });
   // The GPU surveys the second one's rows in several batches.
-  std::vector<Case> specs{packed({.n = 9, .k = kSeam + 70}), packed({.n = 500'003, .k = 24})};
+  std::vector<Case> specs{packed({.n = 9, .k = kLongK + 70}), packed({.n = 500'003, .k = 24})};
   for (uint64_t seed = 100; seed < 130; ++seed) specs.push_back(random_packed_case(seed));
   for (const Case& spec : specs) {
     expect_same([&](Memory memory) { return Operands(memory, spec.with_rows(0).dense()).b; });
@@ -146,21 +167,25 @@ TEST_P(Packed, WideLayer) {
   }
 }
 
-// Each tile's lists outlast a mender's queue, and the up half starts inside a list.
-TEST_P(Packed, WideLayerWithLongLists) {
+// The up half starts at an odd group, or inside one.
+TEST_P(Packed, WideLayerWithManyExceptions) {
   const int64_t n = backend().on_gpu() ? 20008 : 200;
-  for (const solgemm_epilogue epilogue : {SOLGEMM_LINEAR, SOLGEMM_SWIGLU}) {
-    EXPECT_TRUE(has_the_plain_bits_under_every_plan(
-        backend(),
-        packed({.m = 16, .n = n, .k = 384, .epilogue = epilogue, .exceptions = {0.1F, 0.4F, 37}})));
+  for (const auto& [epilogue, skew] :
+       {std::pair{SOLGEMM_LINEAR, 0}, {SOLGEMM_SWIGLU, 0}, {SOLGEMM_SWIGLU, 4}}) {
+    EXPECT_TRUE(
+        has_the_plain_bits_under_every_plan(backend(), packed({.m = 16,
+                                                               .n = n + skew,
+                                                               .k = 384,
+                                                               .epilogue = epilogue,
+                                                               .exceptions = {0.1F, 0.4F, 37}})));
   }
 }
 
-// Only the columns round the seam count, so that one wrong weight among them shows.
-TEST_P(Packed, SumsThatCrossTheSeam) {
+// Only the last columns count, so that one wrong weight among them shows.
+TEST_P(Packed, TheEndOfALongRow) {
   Operands operands(backend().memory,
-                    packed({.m = 1, .n = 9, .k = kSeam + 200, .f32_output = true}));
-  std::ranges::fill(operands.a.row(0).first(kSeam - 200), 0);
+                    packed({.m = 1, .n = 9, .k = kLongK + 200, .f32_output = true}));
+  std::ranges::fill(operands.a.row(0).first(kLongK - 200), 0);
   operands.upload();
   EXPECT_TRUE(has_the_plain_bits(backend(), operands));
 }
@@ -188,6 +213,22 @@ TEST_P(Packed, EveryBitPatternMultipliesAsItDoesDense) {
       backend().run(args);
       EXPECT_TRUE(operands.c.unchanged()) << plan;
     }
+  }
+}
+
+// Bitmaps and starts may point anywhere. The guards, the emulator and the sanitizers see a stray.
+TEST_P(Packed, ABufferOfGarbageIsReadWithinItsBounds) {
+  Operands operands(backend().memory,
+                    packed({.m = 9, .n = 139, .k = 584, .epilogue = SOLGEMM_SWIGLU}));
+  GuardedMatrix& buffer = operands.packed.front().buffer;
+  std::ranges::generate(buffer.row(0), std::mt19937(1));
+  buffer.upload();
+  for (const std::string& plan : backend().plans(operands.args())) {
+    solgemm_args args = operands.args();
+    args.plan = plan.c_str();
+    backend().run(args);
+    operands.c.download();
+    EXPECT_TRUE(operands.c.guards_intact() && buffer.unchanged()) << plan;
   }
 }
 

@@ -55,7 +55,7 @@ TEST_P(Spill, UnpacksAndGoesBackInline) {
   spill.reset();
   matrix.view = roomy;
   EXPECT_EQ(internal::packed::spill_size(dense_view(operands.b), roomy.bytes), 0);
-  internal::packed::pack(dense_view(operands.b), matrix.view, words_of(spill));
+  internal::packed::pack(dense_view(operands.b), matrix.view, bytes_of(spill));
   matrix.buffer.download();
   EXPECT_TRUE(spill.unchanged());
   EXPECT_TRUE(matrix.buffer.image() == inline_bytes);
@@ -89,9 +89,11 @@ TEST_P(Spill, ARefusedOneWritesNothing) {
   PackedMatrix& matrix = operands.packed.front();
   GuardedMatrix spill = spill_exceptions(operands.b, matrix);
   spill.reset();
-  const std::span<uint32_t> words = words_of(spill);
-  const auto at = [&](void* data) { return std::span(static_cast<uint32_t*>(data), words.size()); };
-  for (const auto& [wrong, cause] : {std::pair{words.first(words.size() - 1), "spill has "},
+  const std::span<std::byte> bytes = bytes_of(spill);
+  const auto at = [&](void* data) {
+    return std::span(static_cast<std::byte*>(data), bytes.size());
+  };
+  for (const auto& [wrong, cause] : {std::pair{bytes.first(bytes.size() - 1), "spill has "},
                                      {at(operands.b.data()), "spill overlaps weights"},
                                      {at(matrix.view.data), "spill overlaps packed"},
                                      {{}, "packed has "}}) {

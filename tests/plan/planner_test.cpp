@@ -104,7 +104,7 @@ TEST(Validate, RefusesPartsAndGridsThatAKernelCannotTake) {
   const Plan legal{.kernel = Kernel::kHopper,
                    .tile = {64, 16, Form::kSwapped, internal::WeightFormat::kPacked},
                    .cluster = {4, true},
-                   .pipeline = {.stage_k = 64, .stages = 4},
+                   .pipeline = {.stage_k = 128, .stages = 4},
                    .schedule = {.ctas = 16},
                    .parts = {4, 512}};
   const Faults faults = {{[](Plan& plan) { plan.cluster.ctas = 2; }, "a CTA for each part"},
@@ -112,8 +112,7 @@ TEST(Validate, RefusesPartsAndGridsThatAKernelCannotTake) {
                          {[](Plan& plan) { plan.parts.k = 576; }, "not whole stages"},
                          {[](Plan& plan) { plan.schedule.ctas = 8; }, "takes one tile"},
                          {[](Plan& plan) { plan.tile.tokens = 24; }, "no split-K kernel"},
-                         {[](Plan& plan) { plan.tile.form = Form::kPlain; }, "in turn"},
-                         {[](Plan& plan) { plan.cluster = {}; }, "a cluster has no tile"}};
+                         {[](Plan& plan) { plan.tile.form = Form::kPlain; }, "in turn"}};
   expect_refused(legal, faults, shape);
 }
 

@@ -69,11 +69,11 @@ def test_each_dense_weight_is_freed_before_the_next_is_packed(monkeypatch):
     storages = [StorageWeakRef(layer.weight.untyped_storage()) for layer in layers]
     freed = []
 
-    def pack(weight):
+    def pack(weight, room, own=buffer.pack):
         freed.append(sum(storage.expired() for storage in storages))
-        return solgemm.pack(weight)
+        return own(weight, room)
 
-    monkeypatch.setattr(packing, "pack", pack)
+    monkeypatch.setattr(buffer, "pack", pack)
     solgemm.patch(model, force=True, pack=True)
     assert freed == list(range(LAYERS))
     assert all(storage.expired() for storage in storages)
@@ -111,12 +111,25 @@ def test_a_model_packed_on_the_cpu_moves_to_a_gpu(cuda):
 
 
 def test_by_default_only_what_a_tuned_kernel_reads_is_packed(device):
-    model = wide().to(device)
+    model = wide(vocab_size=8192).to(device)
     solgemm.patch(model, force=True)
     tuned = solgemm.supports(solgemm.pack(model.lm_head.weight))
     patch = solgemm.patch(model, pack=True)
-    assert len(packed_names(model)) == len(patch.packed) == (LAYERS if tuned else 0)
+    assert len(packed_names(model)) == len(patch.packed) == (1 if tuned else 0)
     assert tuned or "force=True" in patch.dense["lm_head"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "gains"), [(512, 896, False), (4096, 256, True), (16, 2048, True)]
+)
+def test_by_default_a_weight_too_small_to_gain_stays_dense(monkeypatch, rows, columns, gains):
+    monkeypatch.setattr(packing, "supports", lambda weight: True)
+    layer = nn.Linear(columns, rows, dtype=torch.bfloat16).eval()
+    solgemm.patch(layer, force=True)
+    patch = solgemm.patch(layer, pack=True)
+    assert bool(patch.packed) == gains
+    assert ("so small that decoding would be slower packed" in str(patch)) != gains
+    assert gains or solgemm.patch(layer, force=True, pack=True).packed
 
 
 def optimise(model):
@@ -208,12 +221,12 @@ def test_a_failure_leaves_the_model_as_it_was(monkeypatch, error):
     model, calls = wide(), iter(range(3))
     expected = copy.deepcopy(model.state_dict())
 
-    def pack(weight):
+    def pack(weight, room, own=buffer.pack):
         if next(calls, None) is None:
             raise error
-        return solgemm.pack(weight)
+        return own(weight, room)
 
-    monkeypatch.setattr(packing, "pack", pack)
+    monkeypatch.setattr(buffer, "pack", pack)
     with pytest.raises(error):
         solgemm.patch(model, force=True, pack=True)
     assert (packed_names(model), library_calls(model)) == (set(), {})

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -88,6 +89,8 @@ def started(model, mode, **options):
         with pytest.MonkeyPatch.context() as patch:
             if mode == "dense":
                 patch.setenv("SOLGEMM_VLLM", "1")
+            if mode == "packed" and os.environ.get("TEST_ON_GPU"):  # or tiny layers stay dense
+                patch.setenv("SOLGEMM_VLLM", "force")
             is_eager = options["enforce_eager"]
             if is_eager:  # or the warm-up would still compile a sampler that no test uses
                 patch.setenv("TORCH_COMPILE_DISABLE", "1")

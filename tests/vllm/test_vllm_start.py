@@ -75,6 +75,13 @@ def test_another_value_is_refused(llama, monkeypatch):
         pass
 
 
+def test_a_model_too_small_to_gain_from_packing_starts_dense(llama, monkeypatch):
+    monkeypatch.setattr("solgemm._convert.packing.supports", lambda weight: True)
+    with started(llama, "packed") as engine:
+        assert not isinstance(engine.model.model.layers[0].mlp.down_proj.weight, PackedWeight)
+        assert "so small that decoding would be slower packed" in "".join(engine.log)
+
+
 @pytest.mark.parametrize(
     ("untuned", "message"),
     [(torch.Tensor, "can serve no layer"), (PackedWeight, "can pack no layer")],

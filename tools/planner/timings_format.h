@@ -45,7 +45,7 @@ inline Json row_of(internal::Plan plan) {
 inline internal::Plan plan_of(const Json& row, const internal::Shape& shape,
                               const internal::Gpu& gpu) {
   internal::Plan plan{.kernel = internal::Kernel::kHopper,
-                      .tile = {.format = shape.format},
+                      .tile = {.format = shape.format, .skewed = is_skewed(shape)},
                       .parts = parts_of(shape, gpu)};
   size_t column = 0;
   for_each_field(plan, [&]<typename Field>(Field& field) {

@@ -1,7 +1,7 @@
 """The bytes of a packed matrix, as a plain tensor.
 
-A buffer never moves or changes its size, since compilers and CUDA graphs rely on both. Exceptions
-that it has no room for go to a spill: a second tensor, whose address the buffer holds.
+A buffer never moves or changes its size, since compilers and CUDA graphs rely on both. A pool of
+masks that it has no room for goes to a spill: a second tensor, whose address the buffer holds.
 """
 
 import weakref
@@ -55,14 +55,16 @@ def spilled_bytes(buffer: Tensor) -> int:
 def empty_for(weight: Tensor) -> Tensor:
     """A buffer with room for these values."""
     needed = operators._packed_size(_for_packing(weight))
-    # Steps of 1/16 bit a weight give layers of one shape one size, so they share compiled code.
-    step = max(weight.numel() // 128, 1)
-    return weight.new_empty(-(-needed // step) * step, dtype=torch.uint8)
+    # Steps of 1/32 bit a weight give layers of one shape few sizes, so they share compiled code.
+    # One step ends at 12.1 bits, so that rounding takes no trained weight past them.
+    step, usual = max(weight.numel() // 256, 1), weight.numel() * 121 // 80
+    return weight.new_empty(needed + (usual - needed) % step, dtype=torch.uint8)
 
 
-def pack(weight: Tensor) -> Tensor:
+def pack(weight: Tensor, buffer: Tensor | None = None) -> Tensor:
+    """Into a new buffer, or one that `empty_for` gave."""
     weight = _for_packing(weight)
-    buffer = empty_for(weight)
+    buffer = empty_for(weight) if buffer is None else buffer
     operators._pack_into(weight, buffer)
     return buffer
 

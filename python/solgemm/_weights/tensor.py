@@ -35,9 +35,13 @@ def pack(weight: Tensor) -> "PackedWeight":
         raise RuntimeError(f"solgemm: weight is on {weight.device}; expected a CUDA or CPU device")
     if weight.layout is not torch.strided:
         raise RuntimeError(f"solgemm: weight has layout {weight.layout}; expected a dense tensor")
-    interception.install()
     dense = weight._values() if isinstance(weight, PackedWeight) else weight.detach()
-    return PackedWeight._over(Memory(buffer.pack(dense), tuple(weight.shape)))
+    return over_buffer(buffer.pack(dense), tuple(weight.shape))
+
+
+def over_buffer(packed: Tensor, shape: Shape) -> "PackedWeight":
+    interception.install()
+    return PackedWeight._over(Memory(packed, shape))
 
 
 def unpack(packed: Tensor) -> Tensor:

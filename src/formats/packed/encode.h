@@ -21,87 +21,103 @@ struct Dense {
   }
 };
 
+// The packed side of packing. The pool may be a spill.
+struct Target {
+  uint8_t* data;
+  Layout layout;
+  MaskVector* pool;
+  uint32_t capacity;  // which guards the memory against weights that change meanwhile
+
+  template <typename Part>
+  [[nodiscard]] SOLGEMM_HOST_DEVICE Part* at(int64_t offset) const {
+    return reinterpret_cast<Part*>(data + offset);
+  }
+};
+
 SOLGEMM_HOST_DEVICE constexpr uint32_t magnitude_of(uint16_t weight) {
   return (weight >> 8) % kMagnitudes;
 }
 
-SOLGEMM_HOST_DEVICE constexpr bool is_exception(uint16_t weight, uint32_t base) {
-  return magnitude_of(weight) - base >= kWindow;
-}
+struct Window {
+  uint8_t base;
+  uint64_t weights;  // of a row, that lie in it
+};
 
 // The lowest window that holds the most of a row, given its count of each magnitude.
-template <typename Count>
-SOLGEMM_HOST_DEVICE uint8_t best_base(const Count* counts) {
-  uint8_t best = 0;
-  Count most = 0;
-  Count held = 0;
+SOLGEMM_HOST_DEVICE inline Window best_window(const uint64_t* counts) {
+  Window best{};
+  uint64_t held = 0;
   for (int top = 0; top < kMagnitudes; ++top) {
     held += counts[top] - (top < kWindow ? 0 : counts[top - kWindow]);
-    if (top >= kWindow - 1 && held > most) {
-      most = held;
-      best = top - (kWindow - 1);
+    if (top >= kWindow - 1 && held > best.weights) {
+      best = {static_cast<uint8_t>(top - (kWindow - 1)), held};
     }
   }
   return best;
 }
 
-// One lane's part of a unit. What lies outside the matrix is stored as zeros.
-class LaneEncoder {
+// One of the 32 shares of a span: the two lanes that have its `vector`th mask vector. What lies
+// outside the matrix gets differences of zero.
+class ShareEncoder {
  public:
-  // `bases` are those of the whole matrix.
-  SOLGEMM_HOST_DEVICE LaneEncoder(const Dense& dense, const uint8_t* bases, int64_t group,
-                                  int64_t box, int lane)
-      : lane_(lane), group_(group % kListGroups), box_(box % kSpanBoxes) {
-    const int64_t row = (group * kUnitRows) + row_of_lane(lane);
+  ShareEncoder() = default;
+
+  // `bases` are those of the group's rows.
+  SOLGEMM_HOST_DEVICE ShareEncoder(const Dense& dense, const uint8_t* bases, int64_t group,
+                                   int64_t span, int vector)
+      : vector_(vector) {
+    const int64_t row = (group * kUnitRows) + row_of_lane(first_lane());
     if (row >= dense.rows) return;
-    const uint32_t base = bases[row];
+    const uint32_t base = bases[row_of_lane(first_lane())];
     SOLGEMM_UNROLL
-    for (int i = 0; i < kLaneWeights; ++i) {
-      const int64_t column = (box * kUnitColumns) + column_of(lane, i);
-      if (column >= dense.columns) continue;
-      const uint16_t weight = dense.row(row)[column];
-      const uint32_t offset = (magnitude_of(weight) - base) % kWindow;
-      const uint32_t nibble = ((weight >> 8) & 0x80U) | offset;
-      const uint32_t placed = nibble << (i % 4 * 8);
-      nibbles_[i / 8] |= i / 4 % 2 == 0 ? placed : (placed << 4) | (placed >> 28);
-      low_[i / 4] |= (weight & 0xffU) << (i % 4 * 8);
-      xor_bits_[i / 4] |= (magnitude_of(weight) ^ (base + offset)) << (i % 4 * 8);
-      exceptions_ |= static_cast<uint32_t>(is_exception(weight, base)) << i;
+    for (int lane = 0; lane < MaskVector::kLanes; ++lane) {
+      uint32_t high_bytes[kSlices] = {};
+      SOLGEMM_UNROLL
+      for (int i = 0; i < kLaneWeights; ++i) {
+        const int64_t column = (box_in(span) * kUnitColumns) + column_of(first_lane() + lane, i);
+        const uint32_t weight = column < dense.columns ? dense.row(row)[column] : base << 8;
+        lanes_[lane].low_bytes[i / 4] |= (weight & 0xffU) << (i % 4 * 8);
+        high_bytes[i / 4] |= (weight >> 8) << (i % 4 * 8);
+      }
+      SOLGEMM_UNROLL
+      for (int word = 0; word < kSlices / 2; ++word) {
+        const auto both = TwoSlices::of(high_bytes[2 * word] - in_every_byte(base),
+                                        high_bytes[(2 * word) + 1] - in_every_byte(base));
+        lanes_[lane].nibbles[word] = both.nibbles;
+        masks_.words[lane][word] = both.masks;
+        is_pooled_ = is_pooled_ || both.masks != 0;
+      }
     }
   }
 
-  // A bit for each of the lane's weights.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE uint32_t exceptions() const { return exceptions_; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE bool is_pooled() const { return is_pooled_; }
 
-  SOLGEMM_HOST_DEVICE void write_unit(uint8_t* unit) const {
-    auto* words = reinterpret_cast<uint32_t*>(unit);
-    SOLGEMM_UNROLL
-    for (int slice = 0; slice < kSlices; ++slice) words[(lane_ * kSlices) + slice] = low_[slice];
-    words[(kUnitWeights / 4) + (lane_ * 2)] = nibbles_[0];
-    words[(kUnitWeights / 4) + (lane_ * 2) + 1] = nibbles_[1];
-  }
-
-  // Returns the next index. `end` guards the buffer against weights that change meanwhile.
-  SOLGEMM_HOST_DEVICE uint32_t write_exceptions(uint32_t* list, uint32_t index,
-                                                uint32_t end) const {
-    if (exceptions_ == 0) return index;
-    SOLGEMM_UNROLL
-    for (int i = 0; i < kLaneWeights; ++i) {
-      if ((exceptions_ >> i) % 2 == 0 || index >= end) continue;
-      const uint32_t xor_bits = (xor_bits_[i / 4] >> (i % 4 * 8)) & 0xffU;
-      list[index++] = Exception::of(box_, group_, lane_, i, xor_bits).bits;
+  // The span's vectors start at `start` of the pool.
+  SOLGEMM_HOST_DEVICE void write(const Target& target, int64_t group, int64_t span, uint32_t bitmap,
+                                 uint32_t start) const {
+    const Layout& layout = target.layout;
+    if (vector_ == 0) *target.at<uint32_t>(layout.bitmap(group, span)) = bitmap;
+    if (vector_ == 0 && span % kStretchSpans == 0) {
+      *target.at<uint32_t>(layout.start(group, span / kStretchSpans)) = start;
     }
-    return index;
+    if (box_in(span) >= layout.boxes) return;
+    auto* unit = target.at<LaneWeights>(layout.row(group * kUnitRows, box_in(span)));
+    unit[first_lane()] = lanes_[0];
+    unit[first_lane() + 1] = lanes_[1];
+    const uint32_t index = start + vectors_in(bitmap & bits_below(vector_));
+    if (is_pooled_ && index < target.capacity) target.pool[index] = masks_;
   }
 
  private:
-  uint32_t lane_;
-  uint32_t group_;
-  uint32_t box_;
-  uint32_t low_[kSlices] = {};
-  uint32_t xor_bits_[kSlices] = {};
-  uint32_t nibbles_[kSlices / 2] = {};
-  uint32_t exceptions_ = 0;
+  [[nodiscard]] SOLGEMM_HOST_DEVICE int first_lane() const { return vector_ % kUnitVectors * 2; }
+  [[nodiscard]] SOLGEMM_HOST_DEVICE int64_t box_in(int64_t span) const {
+    return (span * kSpanBoxes) + (vector_ / kUnitVectors);
+  }
+
+  int vector_ = 0;
+  bool is_pooled_ = false;
+  LaneWeights lanes_[2] = {};
+  MaskVector masks_ = {};
 };
 
 }  // namespace solgemm::internal::packed

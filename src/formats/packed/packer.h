@@ -2,39 +2,27 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <span>
-#include <vector>
 
 #include "formats/packed/decode.h"
 #include "formats/packed/encode.h"
 
 namespace solgemm::internal::packed {
 
-// A buffer's header, bases and starts, as they lie in it. All are zero at first.
-class Index {
- public:
-  explicit Index(const Layout& layout)
-      : first_start_((layout.starts() - layout.header()) / 4),
-        words_((layout.exceptions() - layout.header()) / 4) {}
-
-  void set_header(const SpillHeader& header) { std::memcpy(words_.data(), &header, sizeof header); }
-  [[nodiscard]] uint8_t* bases() {
-    return reinterpret_cast<uint8_t*>(words_.data()) + sizeof(SpillHeader);
-  }
-  [[nodiscard]] std::span<uint32_t> starts() { return std::span(words_).subspan(first_start_); }
-  [[nodiscard]] std::span<uint32_t> words() { return words_; }
-
- private:
-  size_t first_start_;
-  std::vector<uint32_t> words_;
+// What must be known of each group of rows before any can be written.
+struct GroupSurvey {
+  uint8_t bases[kUnitRows];
+  uint64_t exceptions;
+  uint64_t pooled_vectors;
 };
 
 struct Packer {
-  // Fills in the bases, and puts each list's length where its start will be.
-  void (*survey)(const Dense& weights, Index& index);
-  // Writes the units, the index and the exceptions, and returns when that is done.
-  void (*encode)(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions);
+  void (*survey)(const Dense& weights, std::span<GroupSurvey> groups);
+  // Of a buffer's bytes, from the host. It is done when the next encode returns.
+  void (*write)(const Dense& weights, std::span<const uint8_t> bytes, uint8_t* target);
+  // Writes all else, and returns when that is done. The target has its bases already, and the start
+  // of each group's first stretch.
+  void (*encode)(const Dense& weights, const Target& target);
   void (*decode)(const Matrix& matrix, const Dense& weights);
 };
 

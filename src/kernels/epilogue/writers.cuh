@@ -20,7 +20,7 @@ __device__ uint2 round_four(const float* results) {
 
 // Turns a warpgroup's finished subtiles round in shared memory and writes them to C in whole
 // lines, a chunk of kRows weight rows at a time. Each warp stages two subtiles of every chunk.
-template <int kRows, typename Params>
+template <int kRows, typename Params, int kBuffers = 2>
 class SwappedWriter {
   using Output = Params::Output;
   using Cursor = OutputCursor<Output>;
@@ -32,7 +32,7 @@ class SwappedWriter {
   __device__ SwappedWriter(const Params& params, int warp, uint32_t row)
       : params_(params), warpgroup_(warp / kWarpgroupWarps) {
     const uint32_t buffer =
-        ptx::shared_base() + params.pipeline.shared.chunks + (warpgroup_ * 2 * kChunkBytes);
+        ptx::shared_base() + params.pipeline.shared.chunks + (warpgroup_ * kBuffers * kChunkBytes);
     const uint32_t lane = ptx::lane();
     const uint32_t vector = staged_vector(row, params.output.epilogue.gated());
     subtile_ = buffer + offset((lane / 16 * 8) + (lane % 8), vector);
@@ -61,6 +61,21 @@ class SwappedWriter {
   template <bool kWholeVectors = false>
   __device__ void write() {
     write_chunk<kWholeVectors>(Target::c_of(params_.output), cursor_);
+  }
+
+  // For a caller that stages several chunks ahead, with tokens that count through all the buffers.
+  // It orders its own use of them.
+  __device__ void sync() const { ptx::sync_threads(1 + warpgroup_, kWarpgroupThreads); }
+
+  template <bool kWholeVectors>
+  __device__ void write_buffer(int buffer) {
+    write_from<kWholeVectors>(source_ + (buffer * kChunkBytes), Target::c_of(params_.output),
+                              cursor_);
+  }
+
+  // Goes back to the first buffer.
+  __device__ void rewind() {
+    if (to_other_buffer_ < 0) swap_buffers();
   }
 
   // Stages and writes a whole tile at once, after begin.
@@ -101,12 +116,21 @@ class SwappedWriter {
         {early.x, early.y, late.x, late.y});
   }
 
-  template <bool kWholeVectors = false>
-  __device__ void write_chunk(const Target& target, Cursor& cursor) {
-    ptx::sync_threads(1 + warpgroup_, kWarpgroupThreads);
-    write_vectors<2, kHalf, kWholeVectors>(target, cursor, {source_, source_ + (kChunkBytes / 2)});
+  template <bool kWholeVectors>
+  __device__ static void write_from(uint32_t source, const Target& target, Cursor& cursor) {
+    write_vectors<2, kHalf, kWholeVectors>(target, cursor, {source, source + (kChunkBytes / 2)});
     cursor.destination.skip_tokens(kTokens, target.stride);
     cursor.tokens_left -= kTokens;
+  }
+
+  template <bool kWholeVectors = false>
+  __device__ void write_chunk(const Target& target, Cursor& cursor) {
+    sync();
+    write_from<kWholeVectors>(source_, target, cursor);
+    swap_buffers();
+  }
+
+  __device__ void swap_buffers() {
     subtile_ += to_other_buffer_;
     source_ += to_other_buffer_;
     to_other_buffer_ = -to_other_buffer_;

@@ -1,5 +1,5 @@
 // What every Hopper kernel is made of. Warpgroup 0 has the producer's warps and the weights' helper
-// warps. One or two more warpgroups are consumers, whose class says what the kernel multiplies.
+// warps. Up to three more warpgroups are consumers, whose class says what the kernel multiplies.
 #pragma once
 
 #include "kernels/pipeline/prefetch.cuh"
@@ -13,8 +13,17 @@
 
 namespace solgemm::internal::hopper {
 
-inline constexpr int kMaxThreads = (1 + kMaxConsumers) * kWarpgroupThreads;
-inline constexpr int kRegistersAtLaunch = 168;  // of a thread, which is all an SM has
+// Of a thread, if so many consumers and the producer's warpgroup share all that an SM has.
+template <int kConsumers>
+inline constexpr int kRegistersAtLaunch = 65536 / ((1 + kConsumers) * kWarpgroupThreads) / 8 * 8;
+
+inline constexpr int kUsualRegisters = kRegistersAtLaunch<kUsualConsumers>;
+
+struct NoHelper {
+  __device__ explicit NoHelper(const auto& /*params*/) {}
+  __device__ static void begin() {}
+  __device__ static void run() {}
+};
 
 __device__ inline int consumer_warps() {
   return (static_cast<int>(blockDim.x) / kWarpThreads) - kWarpgroupWarps;
@@ -32,18 +41,17 @@ struct ReducingWarps {
 template <typename Consumer, typename Transport, typename Params>
 __device__ __forceinline__ void run_roles(const Params& params) {
   using OwnProducer = Producer<Params, typename Consumer::Scheduler, Transport>;
-  constexpr bool kHasHelpers = Params::Weights::kHelperWarps > 0;
-  constexpr int kGained = Consumer::kRegisters - kRegistersAtLaunch;
+  constexpr int kAtLaunch = kRegistersAtLaunch<Consumer::kMostConsumers>;
+  constexpr int kGained = Consumer::kRegisters - kAtLaunch;
   prefetch_first_lines<typename Consumer::Scheduler>(params.weights.first_lines, params.pipeline);
   const int warp = ptx::warp();
-  const int helper = warp - OwnProducer::kWarps;
   Consumer consumer(params, warp - kWarpgroupWarps);
   OwnProducer producer(params);
-  if (warp < kWarpgroupWarps) {
+  typename Consumer::Helper helper(params);
+  if (warp < OwnProducer::kWarps) {
     producer.begin(warp);
-    if constexpr (kHasHelpers) {
-      if (helper >= 0) typename Consumer::Helper(params, helper).begin();
-    }
+  } else if (warp < kWarpgroupWarps) {
+    helper.begin();
   } else {
     consumer.begin();
     const int warps = consumer_warps();
@@ -55,23 +63,24 @@ __device__ __forceinline__ void run_roles(const Params& params) {
   ptx::cluster_wait();
   // Spelt so that the compiler puts the producer's code first. A kernel's first instructions arrive
   // soonest, and that is worth 1% of a small call.
-  if (warp / kWarpgroupWarps == 1 || warp / kWarpgroupWarps == 2) {
+  const int warpgroup = warp / kWarpgroupWarps;
+  if (warpgroup == 1 || warpgroup == 2 || warpgroup == Consumer::kMostConsumers) {
     if constexpr (kGained > 0) ptx::grow_registers<Consumer::kRegisters>();
     consumer.run();
   } else {
     if constexpr (kGained > 0) {
-      ptx::shrink_registers<kRegistersAtLaunch - (kMaxConsumers * kGained)>();
+      ptx::shrink_registers<kAtLaunch - (Consumer::kMostConsumers * kGained)>();
     }
     if (warp < OwnProducer::kWarps) {
       producer.run(warp);
-    } else if constexpr (kHasHelpers) {
-      typename Consumer::Helper(params, helper).run();
+    } else {
+      helper.run();
     }
   }
 }
 
 template <typename Consumer, typename Transport>
-__global__ void __launch_bounds__(kMaxThreads, 1)
+__global__ void __launch_bounds__((1 + Consumer::kMostConsumers) * kWarpgroupThreads, 1)
     gemm_kernel(const __grid_constant__ typename Consumer::Params params) {
   run_roles<Consumer, Transport>(params);
 }

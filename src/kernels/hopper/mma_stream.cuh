@@ -1,6 +1,8 @@
-// One warpgroup's MMAs: it takes stages from the ring, multiplies them and hands them back.
+// One warpgroup's MMAs with dense weights: it takes stages from the ring, multiplies them and hands
+// them back.
 #pragma once
 
+#include "kernels/hopper/kernel.cuh"
 #include "kernels/pipeline/descriptor.h"
 #include "kernels/pipeline/ring.cuh"
 #include "kernels/ptx/wgmma.cuh"
@@ -11,17 +13,30 @@ namespace solgemm::internal::hopper {
 
 // The four warps must run the same wgmma instructions, so no branch here depends on timing. The
 // functions are forced inline because a call would make the compiler serialise the MMAs.
-template <typename Element, int kWidth, typename TileForm, typename Params>
+template <typename ElementType, int kMmaWidth, typename TileForm, typename Policies>
 class MmaStream {
  public:
+  using Element = ElementType;
+  using OwnForm = TileForm;
+  using Params = Policies;
+  template <typename Scheduler>
+  using Helper = NoHelper;
+  static constexpr int kWidth = kMmaWidth;
+  static constexpr int kOwnRegisters = 0;  // besides the accumulators
   using Accum = float[kWidth / 2];
 
-  __device__ MmaStream(const Params& params, int warpgroup, int split = 0)
+  // `warp` counts the consumers'.
+  __device__ MmaStream(const Params& params, int warp, int split = 0)
       : params_(params),
         layout_(params.weights),
-        first_group_(warpgroup * kMmaRows / kGroupRows),
+        first_group_(warp / kWarpgroupWarps * kMmaRows / kGroupRows),
         ring_(params.pipeline),
         release_(params.schedule.cluster, split) {}
+
+  // Dense weights need nothing before their stages.
+  __device__ static void begin(const auto& /*scheduler*/) {}
+  __device__ static void set_up() {}
+  __device__ static void open_tile(Accum& /*accum*/, const auto& /*scheduler*/) {}
 
   // Stages of this tile that have been started.
   [[nodiscard]] __device__ int step() const { return step_; }

@@ -1,196 +1,129 @@
-// The Hopper consumer for packed weights. They are decoded into registers, which wgmma takes as its
-// A operand. The MMAs and their order are the dense kernel's, and so are the bits.
+// The Hopper consumers for packed weights.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/epilogue/split_reduction.cuh"
-#include "kernels/hopper/kernel.cuh"
-#include "kernels/hopper/ping_pong.cuh"
-#include "kernels/hopper/results.cuh"
-#include "kernels/pipeline/descriptor.h"
+#include "kernels/hopper/overlapping_consumer.cuh"
+#include "kernels/hopper/packed_stream.cuh"
 #include "kernels/schedule/split_k.cuh"
-#include "kernels/weights/exception_warp.cuh"
-#include "kernels/weights/packed.cuh"
-#include "kernels/weights/packed_decoder.cuh"
-#include "plan/hopper/variants.h"
 
 namespace solgemm::internal::hopper {
 
-// One warpgroup's share of every tile: kBlocks of 64 weight rows, by kWidth tokens. A step decodes
-// and multiplies one block of one stage. Steps go in pairs, each with fragments of its own, so that
-// one is decoded while the other is multiplied.
-template <int kWidth, int kBlocks, int kBoxes, Epilogues kSet, bool kSplitK,
-          typename Policies = PackedParams>
-class PackedConsumer {
+// One warpgroup's share of every tile, which it stores before it starts the next. It is for tiles
+// that mostly take one wave, and leave no registers in which results could wait.
+template <int kFamily, int kWidth, Epilogues kSet, typename Policies>
+class PromptConsumer {
+  static constexpr MainLoop kLoop = kFamilies[kFamily].loop;
+  using Mmas = PackedStream<kFamily, kWidth, kSet, Policies>;
+
  public:
   using Params = Policies;
   using OwnForm = SwappedForm;
-  using Scheduler = SchedulerOf<Params, kSplitK>;
-  static constexpr int kRegisters = 232;
-  using Helper = ExceptionWarp<Params, Scheduler, kBoxes>;
+  using Scheduler = SchedulerOf<Params, kLoop.split_k>;
+  using Helper = Mmas::template Helper<Scheduler>;
+  static constexpr int kMostConsumers = kLoop.three_consumers ? 3 : kUsualConsumers;
+  static constexpr int kAccumCount = kLoop.blocks * kWidth / 2;
+  static constexpr int kRegisters = [] {
+    if (kLoop.three_consumers) return kWidth > 160 ? 160 : 152;
+    return (kLoop.split_k ? 2 : 1) * kAccumCount > 64 ? 232 : kUsualRegisters;
+  }();
 
   // `warp` counts the consumers'.
-  __device__ PackedConsumer(const Params& params, int warp)
+  __device__ PromptConsumer(const Params& params, int warp)
       : params_(params),
         warp_(warp),
-        ping_pong_(warp / kWarpgroupWarps),
-        ring_(params.pipeline),
-        release_(params.schedule.cluster, Scheduler::split()),
-        scheduler_(params_.schedule),
-        writer_(params_, warp, warp % kWarpgroupWarps * kWarpRows),
-        decoders_{{params, first_row(0) / kWarpRows}, {params, first_row(1) / kWarpRows}} {}
+        mmas_(params, warp, Scheduler::split()),
+        scheduler_(params_.schedule) {}
 
-  // Ahead of the first copies, behind which these loads would queue.
   __device__ __forceinline__ void begin() {
-    locate(scheduler_);
-    if constexpr (kSplitK) Reduction(params_, warp_).begin();
+    mmas_.begin(scheduler_);
+    if constexpr (kLoop.split_k) Reduction(params_, warp_).begin();
   }
 
   __device__ __forceinline__ void run() {
-    ClearedMasks::wait();
-    prepare_tile(scheduler_);
+    OwnResults results(params_, warp_);
+    mmas_.set_up();
     ptx::wait_then_let_next_kernel_start();
-    ping_pong_.begin();
-    while (!scheduler_.in_tail()) compute_tile<kWidth>();
-    compute_tail<kNarrowestTail>();
-    ping_pong_.end();
-  }
-
- private:
-  using Element = __nv_bfloat16;
-  using Decoder = PackedDecoder<kBoxes>;
-  using Fragments = Decoder::Fragments;
-  using Writer = SwappedWriter<kMmaRows, Params>;
-  using Reduction = SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params>;
-
-  [[nodiscard]] __device__ int first_row(int block) const {
-    return (((warp_ / kWarpgroupWarps * kBlocks) + block) * kMmaRows) +
-           (warp_ % kWarpgroupWarps * kWarpRows);
-  }
-
-  __device__ __forceinline__ void locate(const Scheduler& scheduler) {
-    const int column = scheduler.tile().column;
+#pragma unroll 1
+    for (; !scheduler_.done(); scheduler_.advance()) {
+      if constexpr (kExpectsEarly) results.expect(scheduler_.tile(), Mmas::first_row(warp_, 0));
+      float totals[kAccumCount];
+      multiply(totals);
+      if constexpr (kLoop.stage_boxes == kThinStageBoxes) gather(totals);
+      if constexpr (kLoop.split_k) {
+        if (Reduction::is_needed())
+          return Reduction(params_, warp_).finish(totals, scheduler_.tile());
+      }
 #pragma unroll
-    for (int block = 0; block < kBlocks; ++block) decoders_[block].locate(column);
-  }
-
-  // Opens a located tile, and locates the one after it.
-  __device__ __forceinline__ void prepare_tile(Scheduler scheduler) {
-#pragma unroll
-    for (int block = 0; block < kBlocks; ++block) decoders_[block].open();
-    scheduler.advance();
-    if (!scheduler.done()) locate(scheduler);
-  }
-
-  // An MMA's width is part of the instruction, and accumulators of two widths cannot share
-  // registers as tight as these. So each width of tail has all of a tile's code.
-  template <int kTokens>
-  __device__ __forceinline__ void compute_tail() {
-    if constexpr (has_packed_tail(kWidth, kTokens, kSet)) {
-      if (params_.schedule.tail_tokens == kTokens) {
-        while (!scheduler_.done()) compute_tile<kTokens>();
-      } else {
-        compute_tail<kTokens + kPackedTailStep>();
+      for (int block = 0; block < kLoop.blocks; ++block) {
+        const int first_row = Mmas::first_row(warp_, block);
+        if (!kExpectsEarly || block > 0) results.expect(scheduler_.tile(), first_row);
+        auto& own = reinterpret_cast<float (&)[kWidth / 2]>(totals[block * kWidth / 2]);
+        results.template take<kSet>(own, scheduler_, first_row);
+        if (!writes_f32<kSet>(params_.output.epilogue)) store_all(results, params_.output);
       }
     }
   }
 
-  template <int kTokens>
-  __device__ __forceinline__ void compute_tile() {
-    float accum[kBlocks][kTokens / 2] = {};
-    if constexpr (kSplitK) {
-      multiply_splits(accum[0]);
-    } else {
-      multiply(accum, params_.pipeline.boxes);
-    }
-    // All that needs no accumulators is done under the last MMAs.
-    const KnownTile finished{scheduler_.tile()};
-    RowBias biases[kBlocks];
-#pragma unroll
-    for (int block = 0; block < kBlocks; ++block) {
-      biases[block] = load_row_bias<Element>(params_.output, finished.tile(), first_row(block));
-    }
-    scheduler_.advance();
-    if (!scheduler_.done()) prepare_tile(scheduler_);
-    ptx::wgmma_wait<0>();
-    release_.flush();
-#pragma unroll
-    for (int block = 0; block < kBlocks; ++block) {
-      store(accum[block], {{finished, {first_row(block), 0}}, biases[block]});
-    }
-  }
+ private:
+  using Element = Mmas::Element;
+  using OwnResults = Results<Element, kWidth, SwappedForm, Params>;
+  using Reduction = SplitReduction<Element, kSet, ReducingWarps<kWidth>, Params>;
+  // It finds its place in C while it waits for the first stage, if it has registers to hold that.
+  static constexpr bool kExpectsEarly = !kLoop.three_consumers;
 
-  // Leaves its MMAs running.
-  template <int kCount>
-  __device__ __forceinline__ void multiply(float (&accum)[kBlocks][kCount], int boxes) {
-    Fragments even;
-    Fragments odd;
-    int box = 0;
-#pragma unroll 1
-    do {
-      step<0>(accum[0], even);
-      step<kBlocks - 1>(accum[kBlocks - 1], odd);
-      box += 2 * kBoxes / kBlocks;
-    } while (box < boxes);
-  }
-
-  template <int kCount>
-  __device__ __forceinline__ void multiply_splits(float (&totals)[kCount]) {
+  __device__ __forceinline__ void multiply(float (&totals)[kAccumCount]) {
     const Pipeline& pipeline = params_.pipeline;
-    for_each_split(pipeline.boxes, pipeline.split_steps * kBoxes, [&](int boxes) {
-      float accum[kBlocks][kCount] = {};
-      multiply(accum, boxes);
-      ptx::wgmma_wait<0>();
+    if constexpr (kLoop.split_k) {
+      float accum[kAccumCount];
+      mmas_.open_tile(accum, scheduler_);
 #pragma unroll
-      for (float& value : accum[0]) ptx::pin(value);
-      add_split(totals, accum[0]);
-    });
-  }
-
-  template <int kBlock, int kCount>
-  __device__ __forceinline__ void step(float (&accum)[kCount], Fragments& fragments) {
-    if constexpr (kBlock == 0) ring_.wait_full();
-    decoders_[kBlock].decode(ring_, fragments);
-    ping_pong_.acquire();
-    ptx::wgmma_fence();
-#pragma unroll
-    for (int i = 0; i < kBoxes * packed::kSlices; ++i) {
-      const int box = i / packed::kSlices;
-      const int slice = i % packed::kSlices;
-      const uint32_t tokens = ring_.tokens() + (box * kWidth * kLineBytes);
-      ptx::wgmma_bf16(accum, fragments[box][slice], operand_descriptor(tokens, kGroupBytes, slice),
-                      1);
-    }
-    ptx::wgmma_commit();
-    ping_pong_.release();
-    const uint32_t empty_barrier = ring_.empty_barrier();
-    if constexpr (kBlock == kBlocks - 1) ring_.advance();
-    ptx::wgmma_wait<1>();
-    if constexpr (kBlock == 0) release_.flush();
-    if constexpr (kBlock == kBlocks - 1) release_.hold(empty_barrier);
-  }
-
-  // At once: beside the widest accumulators and the fragments, results have no registers to wait
-  // in.
-  template <int kCount>
-  __device__ __forceinline__ void store(float (&accum)[kCount],
-                                        const SwappedFragment<KnownTile>& fragment) {
-#pragma unroll
-    for (float& value : accum) ptx::pin(value);
-    if (kSplitK && Reduction::is_needed()) {
-      if constexpr (kSplitK) Reduction(params_, warp_).finish(accum, fragment.tile());
+      for (float& total : totals) total = 0;
+      multiply_splits(pipeline, mmas_, accum, totals);
     } else {
-      store_at_once<Element, kSet>(params_.output, writer_, fragment, accum);
+      mmas_.open_tile(totals, scheduler_);
+      mmas_.multiply_until(totals, pipeline.steps, false);
+      mmas_.finish_tile(totals);
+    }
+  }
+
+  // In a thin tile each warp has one group, in its lower rows. This gives the first two warps two
+  // groups each, as the epilogue expects.
+  __device__ __forceinline__ void gather(float (&accum)[kAccumCount]) const {
+    constexpr int kGroupBytes = kWarpThreads * sizeof(float2);
+    const uint32_t own = ptx::shared_base() + params_.pipeline.shared.masks - gather_bytes(kWidth) +
+                         (ptx::lane() * sizeof(float2));
+    const auto place = [own](int group, int i) {
+      return own + (((i / 4 * kWarpgroupWarps) + group) * kGroupBytes);
+    };
+    ptx::sync_threads(1, kWarpgroupThreads);  // all have read the last tile's
+#pragma unroll
+    for (int i = 0; i < kAccumCount; i += 4) {
+      ptx::store_shared_pair(place(warp_, i),
+                             {__float_as_uint(accum[i]), __float_as_uint(accum[i + 1])});
+    }
+    ptx::sync_threads(1, kWarpgroupThreads);
+#pragma unroll
+    for (int i = 0; i < kAccumCount; i += 2) {
+      const uint2 pair = ptx::load_shared_pair(place((warp_ % 2 * 2) + (i / 2 % 2), i));
+      accum[i] = __uint_as_float(pair.x);
+      accum[i + 1] = __uint_as_float(pair.y);
     }
   }
 
   const Params& params_;
   int warp_;
-  PingPong ping_pong_;
-  Ring ring_;
-  StageRelease release_;
+  Mmas mmas_;
   Scheduler scheduler_;
-  Writer writer_;
-  Decoder decoders_[2];
 };
+
+template <int kFamily, int kWidth, Epilogues kSet, typename Params = PackedParams>
+using PackedConsumer =
+    std::conditional_t<kFamilies[kFamily].loop.overlaps_stores(),
+                       OverlappingConsumer<PackedStream<kFamily, kWidth, kSet, Params>, kSet,
+                                           Results<__nv_bfloat16, kWidth, SwappedForm, Params,
+                                                   kWidth >= kNarrowestParked ? kParkedChunks : 0>>,
+                       PromptConsumer<kFamily, kWidth, kSet, Params>>;
 
 }  // namespace solgemm::internal::hopper

@@ -30,8 +30,8 @@ class PingPong {
   }
 
  private:
-  static constexpr int kThreads = kMaxConsumers * kWarpgroupThreads;
-  static constexpr int kFirstBarrier = 1 + kMaxConsumers;  // after the writers'
+  static constexpr int kThreads = kUsualConsumers * kWarpgroupThreads;
+  static constexpr int kFirstBarrier = 1 + kUsualConsumers;  // after the writers'
 
   bool wanted_;
   int warpgroup_;

@@ -21,13 +21,14 @@ __device__ __forceinline__ void store_at_once(const Output& output, Writer& writ
   writer.template write_results<Element>(accum);
 }
 
-template <typename Element, int kWidth, typename TileForm, typename Params>
+// The first kParked chunks wait in shared memory instead, each in a buffer of its own.
+template <typename Element, int kWidth, typename TileForm, typename Params, int kParked = 0>
 class Results;
 
 // A warp holds 16 weight rows by kWidth tokens.
-template <typename Element, int kWidth, typename Params>
-class Results<Element, kWidth, SwappedForm, Params> {
-  using Writer = SwappedWriter<kMmaRows, Params>;
+template <typename Element, int kWidth, typename Params, int kParked>
+class Results<Element, kWidth, SwappedForm, Params, kParked> {
+  using Writer = SwappedWriter<kMmaRows, Params, std::max(2, kParked)>;
 
  public:
   static constexpr int kChunks = ceil_div(kWidth, Writer::kTokens);
@@ -46,28 +47,48 @@ class Results<Element, kWidth, SwappedForm, Params> {
   __device__ __forceinline__ void take(float (&accum)[kWidth / 2], const Scheduler& scheduler,
                                        int first) {
     using Own = WrittenFragment<Element, SwappedFragment<Scheduler>, Writer>;
+    if constexpr (kParked > 0 && kSet == Epilogues::kAll) writer_.sync();  // for preactivations
     run_epilogue<Element, kSet>(params_.output, Own{{{scheduler, {first, 0}}, bias_}, writer_},
                                 accum);
 #pragma unroll
     for (int half = 0; half < kHalfSubtiles; ++half) {
       halves_[half] = round_four<Element>(&accum[4 * half]);
     }
+    if constexpr (kParked > 0) {
+      if constexpr (kSet == Epilogues::kAll) writer_.rewind();
+      writer_.sync();
+#pragma unroll
+      for (int chunk = 0; chunk < kParked; ++chunk) stage<0, kParked>(chunk);
+    }
   }
 
   template <bool kWholeVectors = false>
   __device__ void store_chunk(int chunk) {
-#pragma unroll
-    for (int half = 0; half < kHalfSubtiles; half += 2) {
-      const int token = half * kSubtileTokens / 2;
-      if (token / Writer::kTokens != chunk) continue;
-      writer_.stage(token % Writer::kTokens, 0, halves_[half],
-                    halves_[min(half + 1, kHalfSubtiles - 1)]);
+    if constexpr (kParked == 0) {
+      stage<0, kChunks>(chunk);
+      writer_.template write<kWholeVectors>();
+    } else {
+      writer_.sync();  // after which the buffer of the chunk before is free
+      stage<kParked, kChunks>(chunk - 1 + kParked);
+      writer_.template write_buffer<kWholeVectors>(chunk % kParked);
     }
-    writer_.template write<kWholeVectors>();
   }
 
  private:
   static constexpr int kHalfSubtiles = 2 * kWidth / kSubtileTokens;
+
+  // Only if the chunk is in [kFrom, kTo).
+  template <int kFrom, int kTo>
+  __device__ __forceinline__ void stage(int chunk) {
+#pragma unroll
+    for (int half = 0; half < kHalfSubtiles; half += 2) {
+      const int token = half * kSubtileTokens / 2;
+      const int own = token / Writer::kTokens;
+      if (own < kFrom || own >= kTo || own != chunk) continue;
+      writer_.stage(token % ((kParked > 0 ? kParked : 1) * Writer::kTokens), 0, halves_[half],
+                    halves_[min(half + 1, kHalfSubtiles - 1)]);
+    }
+  }
 
   const Params& params_;
   Writer writer_;

@@ -10,18 +10,13 @@
 
 namespace solgemm::internal::hopper {
 
-// Adds to `totals` each of the splits that this CTA takes.
 template <typename Mmas, int kAccumCount>
-__device__ __forceinline__ void multiply_splits(const Pipeline& pipeline, Mmas& mmas,
-                                                float (&totals)[kAccumCount]) {
+__device__ __forceinline__ void multiply_dense_splits(const Pipeline& pipeline, Mmas& mmas,
+                                                      float (&totals)[kAccumCount]) {
   float accum[kAccumCount] = {};
 #pragma unroll
   for (float& value : accum) ptx::pin(value);  // or zeroing them would serialise the MMAs
-  for_each_split(pipeline.steps, pipeline.split_steps, [&](int steps) {
-    mmas.multiply_until(accum, steps, false);
-    mmas.finish_tile(accum);
-    add_split(totals, accum);
-  });
+  multiply_splits(pipeline, mmas, accum, totals);
 }
 
 template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
@@ -35,13 +30,15 @@ class SplitConsumer<Element, kWidth, SwappedForm, kSet, Policies> {
   using Params = Policies;
   using OwnForm = SwappedForm;
   using Scheduler = SchedulerOf<Params, true>;
-  static constexpr int kRegisters = kWidth > 96 ? 232 : kRegistersAtLaunch;
+  using Helper = NoHelper;
+  static constexpr int kMostConsumers = kUsualConsumers;
+  static constexpr int kRegisters = kWidth > 96 ? 232 : kUsualRegisters;
 
   // `warp` counts the consumers'.
   __device__ SplitConsumer(const Params& params, int warp)
       : params_(params),
         warp_(warp),
-        mmas_(params, warp / kWarpgroupWarps, Scheduler::split()),
+        mmas_(params, warp, Scheduler::split()),
         reduction_(params_, warp) {}
 
   __device__ void begin() const { reduction_.begin(); }
@@ -55,7 +52,7 @@ class SplitConsumer<Element, kWidth, SwappedForm, kSet, Policies> {
       // In a reduction, this brings the bias near for whichever warp owns the rows.
       const RowBias bias = load_row_bias<Element>(params_.output, own.tile(), warp_ * kWarpRows);
       float totals[kAccumCount] = {};
-      multiply_splits(params_.pipeline, mmas_, totals);
+      multiply_dense_splits(params_.pipeline, mmas_, totals);
       if (reduction_.is_needed()) {
         reduction_.finish(totals, own.tile());
         return;
@@ -81,10 +78,12 @@ class SplitConsumer<Element, kWidth, PlainForm, kSet, Policies> {
   using Params = Policies;
   using OwnForm = PlainForm;
   using Scheduler = SchedulerOf<Params>;  // every CTA takes all of K
+  using Helper = NoHelper;
+  static constexpr int kMostConsumers = kUsualConsumers;
   static constexpr int kRegisters = 232;
 
   __device__ SplitConsumer(const Params& params, int warp)
-      : params_(params), warp_(warp), mmas_(params, warp / kWarpgroupWarps) {}
+      : params_(params), warp_(warp), mmas_(params, warp) {}
 
   __device__ static void begin() {}
 
@@ -93,7 +92,7 @@ class SplitConsumer<Element, kWidth, PlainForm, kSet, Policies> {
 #pragma unroll 1
     for (Scheduler scheduler(params_.schedule); !scheduler.done(); scheduler.advance()) {
       float totals[kWidth / 2] = {};
-      multiply_splits(params_.pipeline, mmas_, totals);
+      multiply_dense_splits(params_.pipeline, mmas_, totals);
       Results<Element, kWidth, PlainForm, Params> results(params_, warp_);
       results.expect(scheduler.tile(), warp_ * kWarpRows);
       results.template take<kSet>(totals, scheduler, warp_ * kWarpRows);

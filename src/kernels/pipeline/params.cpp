@@ -30,8 +30,7 @@ Pipeline Pipeline::of(const Shape& shape, const Plan& plan, const TileDemand& de
   pipeline.run_stages = planned.run_stages;
   pipeline.token_stages = planned.token_stages();
   pipeline.run_boxes = planned.run_stages * pipeline.stage_boxes;
-  pipeline.steps = round_up(ceil_div(own_k(plan, shape), planned.stage_k),
-                            std::max(planned.run_stages, demand.stages_at_a_time));
+  pipeline.steps = round_up(ceil_div(own_k(plan, shape), planned.stage_k), planned.run_stages);
   pipeline.boxes = pipeline.steps * pipeline.stage_boxes;
   pipeline.whole_boxes = std::max(1, static_cast<int>(shape.k / kBoxK));
   pipeline.split_steps = plan.parts.k / planned.stage_k;

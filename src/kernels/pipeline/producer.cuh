@@ -36,7 +36,7 @@ class Producer {
 
   // The arrivals that fill a stage.
   __device__ static int fillers(const Pipeline& pipeline) {
-    return 1 + Params::Weights::kHelperWarps +
+    return 1 + (Params::Weights::kHelperWarps * Params::Weights::kHelperArrivals) +
            (TokenLoader::kArrivalsPerBox * pipeline.stage_boxes);
   }
 
@@ -104,6 +104,7 @@ class Producer {
 
   __device__ void stream_tokens(int first_own_box) {
     const uint64_t policy = ptx::cache_policy(pipeline_.tokens_streamed);
+    const uint32_t box_bytes = pipeline_.shared.token_box_bytes;
     Ring replaced = ring_.replaced();
     ptx::wait_for_previous_kernel();
     for (; !scheduler_.done(); next_tile()) {
@@ -112,14 +113,16 @@ class Producer {
       for (int box = 0; box < pipeline_.boxes; box += pipeline_.stage_boxes, ring_.advance()) {
         replaced.wait_empty();
         replaced.advance();
-        int own = first_own_box;
+        uint32_t destination = ring_.tokens() + (first_own_box * box_bytes);
+        int k = (first_box() + box + first_own_box) * kBoxK;
+        const int end_k = (first_box() + box + pipeline_.stage_boxes) * kBoxK;
 #pragma unroll 1
         do {
-          const uint32_t destination = ring_.tokens() + (own * pipeline_.shared.token_box_bytes);
           loader.template load<Transport>(params_.schedule, destination, ring_.full_barrier(),
-                                          policy, (first_box() + box + own) * kBoxK, tile_);
-          own += kWarps - 1;
-        } while (own < pipeline_.stage_boxes);
+                                          policy, k, tile_);
+          destination += (kWarps - 1) * box_bytes;
+          k += (kWarps - 1) * kBoxK;
+        } while (k < end_k);
       }
     }
   }

@@ -15,6 +15,7 @@ class Ring {
       : pipeline_(pipeline),
         weights_(ptx::shared_base()),
         tokens_(ptx::shared_base() + pipeline.shared.tokens),
+        masks_(ptx::shared_base() + pipeline.shared.masks),
         full_barrier_(ptx::shared_base() + pipeline.shared.barriers) {}
 
   // By one thread. The hardware sets up a warp's barriers one at a time, whichever lanes ask.
@@ -28,7 +29,7 @@ class Ring {
   [[nodiscard]] __device__ int place_in_run() const { return stage_ & (pipeline_.run_stages - 1); }
   [[nodiscard]] __device__ uint32_t weights() const { return weights_; }
   [[nodiscard]] __device__ uint32_t tokens() const { return tokens_; }
-  [[nodiscard]] __device__ int token_stage() const { return token_stage_; }
+  [[nodiscard]] __device__ uint32_t masks() const { return masks_; }
   [[nodiscard]] __device__ uint32_t full_barrier() const { return full_barrier_; }
 
   [[nodiscard]] __device__ uint32_t empty_barrier() const {
@@ -36,6 +37,10 @@ class Ring {
   }
 
   __device__ void wait_full() const { ptx::wait_barrier(full_barrier(), lap_parity_); }
+
+  [[nodiscard]] __device__ bool is_full() const {
+    return ptx::phase_is_over(full_barrier(), lap_parity_);
+  }
 
   // Passes at once on the first lap.
   __device__ void wait_empty() const { ptx::wait_barrier(empty_barrier(), lap_parity_ ^ 1U); }
@@ -58,12 +63,14 @@ class Ring {
     const int token_hop = token_stage_ + 1 == pipeline_.token_stages ? -token_stage_ : 1;
     token_stage_ += token_hop;
     tokens_ += token_hop * pipeline_.shared.token_stage_bytes;
+    masks_ += token_hop * pipeline_.shared.mask_stage_bytes;
   }
 
  private:
   const Pipeline& pipeline_;
   uint32_t weights_;
   uint32_t tokens_;
+  uint32_t masks_;
   uint32_t full_barrier_;
   int stage_ = 0;
   int token_stage_ = 0;
@@ -73,6 +80,8 @@ class Ring {
 // The stage that a consumer warp's MMAs may still be reading.
 class StageRelease {
  public:
+  static constexpr uint32_t kNoStage = 0;
+
   // `neighbours` share the stage's copies, and `first_rank` is the first one's.
   __device__ StageRelease(const int& neighbours, int first_rank)
       : neighbours_(neighbours), first_rank_(first_rank) {}
@@ -88,8 +97,6 @@ class StageRelease {
   }
 
  private:
-  static constexpr uint32_t kNoStage = 0;
-
   const int& neighbours_;
   int first_rank_;
   uint32_t held_ = kNoStage;

@@ -46,14 +46,16 @@ struct MulticastTransport {
   template <typename Schedule>
   __device__ static void load_tokens(const Schedule& schedule, ptx::TmaCopy copy, int k,
                                      const Tile& tile) {
-    if (kSharesWeights || schedule.cluster == 1) {
-      ptx::tma_load_2d(copy, k, tile.token);
-      return;
-    }
+    // Outside the branch, so that it also stays outside the caller's loop.
+    const bool alone = kSharesWeights || schedule.cluster == 1;
     const int share_start =
-        ptx::cluster_rank() * (min(tile.tokens, schedule.all_tokens + 1) / kPair);
+        alone ? 0 : ptx::cluster_rank() * (min(tile.tokens, schedule.all_tokens + 1) >> 1);
     copy.destination += share_start * kLineBytes;
-    ptx::tma_multicast_2d(copy, k, tile.token + share_start);
+    if (alone) {
+      ptx::tma_load_2d(copy, k, tile.token + share_start);
+    } else {
+      ptx::tma_multicast_2d(copy, k, tile.token + share_start);
+    }
   }
 };
 

@@ -21,7 +21,7 @@ class Consumer {
         corner_{consumer % params.row_warps * kWarp.rows,
                 consumer / params.row_warps * kWarp.tokens},
         ring_(params),
-        weights_(params, consumer, corner_.row),
+        weights_(params, corner_.row),
         tokens_(corner_.token) {}
 
   __device__ __forceinline__ void run() {
@@ -29,17 +29,16 @@ class Consumer {
     for (uint32_t tile = blockIdx.x; tile < params_.tiles; tile += gridDim.x) {
       WarpAccum accum;
       next_is_full_ = false;  // so that it takes no register through the epilogue
+      weights_.open(tile);
       if constexpr (kWarp.splits_k) {
         WarpAccum totals;
-        uint32_t first = 0;
         for_each_split(params_.tile_stages, params_.split_stages, [&](int stages) {
-          add_stages(accum, tile, first, first + stages);
+          add_stages(accum, stages);
           totals.take_split(accum);
-          first += stages;
         });
         totals.store(params_.output, tile_at(params_, tile), corner_);
       } else {
-        add_stages(accum, tile, 0, params_.tile_stages);
+        add_stages(accum, params_.tile_stages);
         accum.store(params_.output, tile_at(params_, tile), corner_);
       }
     }
@@ -52,25 +51,18 @@ class Consumer {
 
   using WarpAccum = Accum<Element, kStrips, kGroups>;
 
-  __device__ __forceinline__ void add_stages(WarpAccum& accum, uint32_t tile, uint32_t number,
-                                             uint32_t end) {
+  __device__ __forceinline__ void add_stages(WarpAccum& accum, uint32_t stages) {
 #pragma unroll 1
-    while (number < end) {
-      const uint32_t prepared_end = min(weights_.prepare(tile, number), end);
-#pragma unroll 1
-      do {
-        add_stage(accum, number);
-      } while (++number < prepared_end);
-    }
+    for (; stages > 0; --stages) add_stage(accum);
   }
 
-  __device__ __forceinline__ void add_stage(WarpAccum& accum, uint32_t number) {
+  __device__ __forceinline__ void add_stage(WarpAccum& accum) {
     const uint32_t stage = ring_.stage();
     if (!next_is_full_) ring_.wait_until_full();
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       ptx::Fragment weights[kStrips];
-      weights_.start_step(stage, number, step);
+      weights_.start_step(stage, step);
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
         weights[strip] = weights_.fragment(stage, step, strip);

@@ -11,23 +11,16 @@ namespace solgemm::internal {
 namespace {
 
 using portable::Geometry;
-using portable::PackedMatrix;
 using portable::Params;
 
-// Empty if they are in another format.
-template <typename Matrices>
-Matrices weights_as(const Problem& problem) {
-  const auto* weights = std::get_if<Matrices>(&problem.weights);
-  return weights == nullptr ? Matrices{} : *weights;
-}
-
-// A warp's rows are in one list of exceptions. Under a gate they are in two, or in three if the up
-// rows may straddle the start of one.
-int window_of(const Problem& problem, const Geometry& geometry) {
-  if (!problem.shape.epilogue.gated()) return kWarpThreads;
-  const bool straddles =
-      weights_as<PackedMatrices>(problem).up.first_row % (geometry.warp.rows / 2) != 0;
-  return kWarpThreads / (straddles ? 4 : 2);
+void add_packed_weights(const Problem& problem, const Geometry& geometry, Params& params) {
+  const auto& matrices = std::get<PackedMatrices>(problem.weights);
+  const bool gated = problem.shape.epilogue.gated();
+  params.units[0] = matrices.first.first_unit();
+  params.units[1] = gated ? matrices.up.first_unit() : params.units[0];
+  params.box_bytes = matrices.first.layout.row(0, 1);
+  const TilePlan tile{.rows = geometry.rows, .skewed = is_skewed(problem.shape)};
+  params.index = PackedIndex::of(matrices, gated, tile, geometry.warp.boxes());
 }
 
 Params params_of(const Problem& problem, const Plan& plan, const Geometry& geometry) {
@@ -40,33 +33,39 @@ Params params_of(const Problem& problem, const Plan& plan, const Geometry& geome
   if (token_tiles * column_tiles > INT32_MAX) {
     throw Failure(SOLGEMM_UNSUPPORTED, "m and n make more tiles than one launch can hold");
   }
-  if (tile_stages > INT32_MAX) {
+  if (shape.k / kBoxK > INT32_MAX / 4) {
     throw Failure(SOLGEMM_UNSUPPORTED, "k makes more stages than one launch can count");
   }
-  const auto dense = weights_as<DenseMatrices>(problem);
-  const auto packed = weights_as<PackedMatrices>(problem);
-  return {.tile_columns = columns,
-          .tile_tokens = geometry.tokens,
-          .token_tiles = static_cast<uint32_t>(token_tiles),
-          .column_tiles = static_cast<uint32_t>(column_tiles),
-          .tiles = static_cast<uint32_t>(token_tiles * column_tiles),
-          .consumers = geometry.consumers(),
-          .row_warps = geometry.rows / geometry.warp.rows,
-          .producers = geometry.producers(shape.inputs_aligned),
-          .stages = plan.pipeline.stages,
-          .stage_bytes = geometry.stage_bytes(),
-          .ring_offset = geometry.ring_offset(),
-          .weights_offset = geometry.token_bytes(),
-          .k = shape.k,
-          .tile_stages = static_cast<uint32_t>(tile_stages),
-          .split_stages =
-              static_cast<uint32_t>(plan.parts.count > 1 ? plan.parts.k / depth : tile_stages),
-          .aligned_stages = static_cast<uint32_t>(shape.inputs_aligned ? shape.k / depth : 0),
-          .streams_weights = token_tiles <= portable::kBandTiles,
-          .window = window_of(problem, geometry),
-          .dense = {problem.tokens, dense.first, dense.up},
-          .packed = {PackedMatrix::of(packed.first), PackedMatrix::of(packed.up)},
-          .output = portable::WideOutput::of(problem)};
+  Params params{.tile_columns = columns,
+                .tile_tokens = geometry.tokens,
+                .token_tiles = static_cast<uint32_t>(token_tiles),
+                .column_tiles = static_cast<uint32_t>(column_tiles),
+                .tiles = static_cast<uint32_t>(token_tiles * column_tiles),
+                .consumers = geometry.consumers(),
+                .row_warps = geometry.rows / geometry.warp.rows,
+                .producers = geometry.producers(shape.inputs_aligned),
+                .stages = plan.pipeline.stages,
+                .stage_bytes = geometry.stage_bytes(),
+                .weights_offset = geometry.token_bytes(),
+                .masks_offset = geometry.copied_bytes(),
+                .k = shape.k,
+                .tile_stages = static_cast<uint32_t>(tile_stages),
+                .split_stages = static_cast<uint32_t>(plan.parts.count > 1 ? plan.parts.k / depth
+                                                                           : tile_stages),
+                .aligned_stages = static_cast<uint32_t>(shape.inputs_aligned ? shape.k / depth : 0),
+                .streams_weights = token_tiles <= portable::kBandTiles,
+                .dense = {problem.tokens},
+                .units = {},
+                .box_bytes = 0,
+                .index = {},
+                .output = portable::WideOutput::of(problem)};
+  if (const auto* dense = std::get_if<DenseMatrices>(&problem.weights)) {
+    params.dense[portable::kFirst] = dense->first;
+    params.dense[portable::kUp] = dense->up;
+  } else {
+    add_packed_weights(problem, geometry, params);
+  }
+  return params;
 }
 
 const void* kernel_for(const portable::Variant& variant, solgemm_dtype dtype) {

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/portable/dense_copier.cuh"
+#include "kernels/portable/mask_share.cuh"
 #include "kernels/portable/packed_copier.cuh"
 #include "kernels/portable/ring.cuh"
 
@@ -16,6 +17,7 @@ class Producer {
   __device__ Producer(const Params& params, int warpgroup)
       : params_(params),
         ring_(params),
+        masks_(params),
         policy_(ptx::cache_policy(params.streams_weights)),
         turn_(warpgroup) {}
 
@@ -23,6 +25,7 @@ class Producer {
 #pragma unroll 1
     for (uint32_t index = blockIdx.x; index < params_.tiles; index += gridDim.x) {
       const WideTile tile = tile_at(params_, index);
+      masks_.open_tile(index);
       fill_aligned_stages(tile);
       fill_ragged_stages(tile);
     }
@@ -41,10 +44,16 @@ class Producer {
   __device__ __forceinline__ void for_own_stages(uint32_t begin, uint32_t end, const Fill& fill) {
 #pragma unroll 1
     for (uint32_t step = begin; step < end; ++step, --turn_, ring_.advance()) {
-      if (turn_ > 0) continue;
-      turn_ = params_.producers;
-      ring_.wait_until_empty();
-      fill(step);
+      const bool is_own = turn_ <= 0;
+      if (is_own) {
+        turn_ = params_.producers;
+        ring_.wait_until_empty();
+        fill(step);
+      }
+      masks_.next_stage(ring_.stage(), is_own);
+      if (!is_own) continue;
+      ptx::arrive_after_copies(ring_.full());
+      if (arrives_twice(params_)) ptx::arrive(ring_.full());
     }
   }
 
@@ -56,8 +65,6 @@ class Producer {
       first.copy(ring_.stage(), step, policy_);
       if (gated()) up.copy(ring_.stage(), step, policy_);
       tokens.copy(ring_.stage(), step);
-      ptx::arrive_after_copies(ring_.full());
-      if (arrives_twice(params_)) ptx::arrive(ring_.full());
     });
   }
 
@@ -73,13 +80,12 @@ class Producer {
         }
         RaggedCopier<kDepth>(params_, tile, source).copy(ring_.stage(), step);
       }
-      ptx::arrive_after_copies(ring_.full());
-      ptx::arrive(ring_.full());
     });
   }
 
   const Params& params_;
   Ring ring_;
+  MaskShare<kDepth, kFormat> masks_;
   uint64_t policy_;
   int turn_;  // stages until this warpgroup's next
 };

@@ -11,10 +11,10 @@ namespace solgemm::internal::portable {
 
 using ptx::lane;
 
-// A ragged stage is partly copied and partly stored, so its producers arrive once for each. One
-// arrival that the copies hold open would do, but synccheck miscounts it.
+// A ragged stage is partly copied and partly stored, and so are masks. Their producers arrive once
+// for each. One arrival that the copies hold open would do, but synccheck miscounts it.
 __device__ inline bool arrives_twice(const Params& params) {
-  return params.aligned_stages < params.tile_stages;
+  return params.aligned_stages < params.tile_stages || params.masks_offset < params.stage_bytes;
 }
 
 // By the whole CTA. Each thread of a warpgroup arrives on a stage's full barrier, and each thread
@@ -34,7 +34,7 @@ class Ring {
   __device__ explicit Ring(const Params& params) : params_(params) {}
 
   [[nodiscard]] __device__ uint32_t stage() const {
-    return ptx::shared_base() + params_.ring_offset + (slot_ * params_.stage_bytes);
+    return ptx::shared_base() + kRingBarrierBytes + (slot_ * params_.stage_bytes);
   }
   [[nodiscard]] __device__ uint32_t full() const { return ptx::shared_base() + (16 * slot_); }
   [[nodiscard]] __device__ bool is_full() const { return ptx::phase_is_over(full(), parity_); }

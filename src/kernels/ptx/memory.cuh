@@ -69,29 +69,6 @@ __device__ void copy_or_zeros(bool wanted, uint32_t target, const void* source, 
 #undef SOLGEMM_COPY
 }
 
-// Starts to copy a word to shared memory. If it is not wanted, writes 0 and reads nothing.
-__device__ inline void copy_word_or_zero(bool wanted, uint32_t target, const uint32_t* source) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(target), "l"(source),
-               "r"(wanted ? 4 : 0)
-               : "memory");
-}
-
-__device__ inline void copy_word_if(bool wanted, uint32_t target, const uint32_t* source) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], 4; }" ::"r"(
-          int{wanted}),
-      "r"(target), "l"(source)
-      : "memory");
-}
-
-__device__ inline void commit_word_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-// Until no more than this many of the thread's committed groups are still on their way.
-template <int kPending>
-__device__ void wait_for_word_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
-
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // Global memory
@@ -100,6 +77,14 @@ __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" :::
 __device__ inline uint32_t load_constant_byte_if(bool wanted, const uint8_t* address) {
   uint32_t value = 0;
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.nc.u8 %0, [%2]; }"
+               : "+r"(value)
+               : "r"(int{wanted}), "l"(address));
+  return value;
+}
+
+__device__ inline uint32_t load_constant_word_if(bool wanted, const uint32_t* address) {
+  uint32_t value = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.nc.b32 %0, [%2]; }"
                : "+r"(value)
                : "r"(int{wanted}), "l"(address));
   return value;
@@ -151,6 +136,16 @@ __device__ inline uint2 load_shared_pair(uint32_t address) {
   return pair;
 }
 
+// Zeros unless wanted.
+__device__ inline uint2 load_shared_pair_if(bool wanted, uint32_t address) {
+  uint2 pair{};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.shared.v2.b32 {%0, %1}, [%3]; }"
+               : "+r"(pair.x), "+r"(pair.y)
+               : "r"(int{wanted}), "r"(address)
+               : "memory");
+  return pair;
+}
+
 __device__ inline uint4 load_shared_vector(uint32_t address) {
   uint4 vector;
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
@@ -167,19 +162,13 @@ __device__ inline void store_shared_vector(uint32_t target, const uint32_t (&wor
                : "memory");
 }
 
-__device__ inline void clear_shared_vector_if(bool wanted, uint32_t address) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.shared.v4.b32 [%1], {0, 0, 0, 0}; }" ::"r"(
-          int{wanted}),
-      "r"(address)
-      : "memory");
+__device__ inline void store_shared_word(uint32_t target, uint32_t word) {
+  asm volatile("st.shared.b32 [%0], %1;" ::"r"(target), "r"(word) : "memory");
 }
 
-__device__ inline void set_shared_bits_if(bool wanted, uint32_t address, uint32_t bits) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p red.shared.or.b32 [%1], %2; }" ::"r"(int{wanted}),
-      "r"(address), "r"(bits)
-      : "memory");
+__device__ inline void store_shared_pair(uint32_t target, uint2 pair) {
+  asm volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(target), "r"(pair.x), "r"(pair.y)
+               : "memory");
 }
 
 // Four 8 x 8 matrices of 16-bit values; lane l gives the address of row l % 8 of matrix l / 8.

@@ -23,4 +23,15 @@ __device__ __forceinline__ void add_split(float (&totals)[kCount], const float (
   for (int i = 0; i < kCount; ++i) totals[i] = __fadd_rn(totals[i], accum[i]);
 }
 
+// Adds to `totals` each of the splits that a tuned kernel's CTA takes.
+template <typename Pipeline, typename Mmas, int kCount>
+__device__ __forceinline__ void multiply_splits(const Pipeline& pipeline, Mmas& mmas,
+                                                float (&accum)[kCount], float (&totals)[kCount]) {
+  for_each_split(pipeline.steps, pipeline.split_steps, [&](int steps) {
+    mmas.multiply_until(accum, steps, false);
+    mmas.finish_tile(accum);
+    add_split(totals, accum);
+  });
+}
+
 }  // namespace solgemm::internal

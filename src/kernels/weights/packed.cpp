@@ -1,8 +1,6 @@
 #include "kernels/weights/packed.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
 
 #include "kernels/pipeline/tensor_map.h"
 
@@ -14,42 +12,18 @@ using packed::Matrix;
 
 static_assert(packed::kUnitRows == kGroupRows && packed::kUnitColumns == kBoxK);
 
-int64_t first_group(const Matrix& matrix) { return matrix.first_row / kGroupRows; }
-
-const uint8_t* first_unit(const Matrix& matrix) {
-  return matrix.data + matrix.layout.unit(first_group(matrix), 0);
-}
-
-PackedIndex index_of(const Matrix& matrix) {
-  return {.bases = matrix.data + matrix.layout.bases() + matrix.first_row,
-          .starts = matrix.words_at(matrix.layout.starts()),
-          .header = matrix.header(),
-          .own_exceptions = matrix.own_exceptions(),
-          .first_group = static_cast<int>(first_group(matrix))};
-}
-
 // Past K it gives zeros, which decode to finite weights and meet tokens that are zero.
-CUtensorMap unit_map(const Matrix& matrix, const PackedWeights& layout, int boxes) {
+CUtensorMap unit_map(const Matrix& matrix, int64_t groups, int tile_groups, int boxes) {
   constexpr int kUnitWords = kUnitBytes / sizeof(uint64_t);
-  const auto box_stride = static_cast<uint64_t>(matrix.layout.unit(0, 1));
-  return encode_map(first_unit(matrix), MapKind::kWords,
+  const auto box_stride = static_cast<uint64_t>(matrix.layout.row(0, 1));
+  return encode_map(matrix.first_unit(), MapKind::kWords,
                     {{kUnitWords, sizeof(uint64_t), kUnitWords},
-                     {layout.groups, kUnitBytes, layout.tile_groups},
+                     {groups, kUnitBytes, tile_groups},
                      {matrix.layout.boxes, box_stride, boxes}},
                     Kernel::kHopper);
 }
 
-// Under a gate each exception warp has one weight's lists; otherwise they alternate along a tile's.
-int lanes_per_list(const PackedWeights& layout, bool gated) {
-  const int alignment = std::gcd(std::gcd(layout.tile_groups, packed::kListGroups),
-                                 layout.indexes[0].first_group | layout.indexes[1].first_group);
-  const int most_lists =
-      ceil_div(packed::kListGroups - alignment + layout.tile_groups, packed::kListGroups);
-  const unsigned own_lists = gated ? most_lists : ceil_div(most_lists, kExceptionWarps);
-  return kWarpThreads / static_cast<int>(std::bit_ceil(own_lists));
-}
-
-// A list's start and its exceptions are read one after the other. This spares the second its wait.
+// Bitmaps and masks are read one after the other. This shortens both waits.
 FirstLines index_lines(const Matrix& matrix) {
   const int64_t bytes = matrix.layout.bytes(matrix.capacity) - matrix.layout.header();
   return {.data = matrix.data + matrix.layout.header(),
@@ -69,7 +43,7 @@ void choose_first_lines(const WeightsRequest& request, FirstLines (&all)[5]) {
                         std::max(lines * shape.epilogue.rows_per_column(), tokens);
   const FirstLines token_lines = FirstLines::of(problem.tokens, tokens, request.pipeline, boxes);
   const auto unit_lines = [&](const Matrix& matrix) {
-    return FirstLines{first_unit(matrix), kLineBytes, matrix.layout.unit(0, 1),
+    return FirstLines{matrix.first_unit(), kLineBytes, matrix.layout.row(0, 1),
                       static_cast<uint32_t>(lines), token_lines.boxes_log2};
   };
   const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
@@ -90,16 +64,13 @@ WeightsSetup<PackedWeights> PackedWeights::set_up(const WeightsRequest& request)
   auto& [layout, maps, up_first] = setup;
   const bool gated = problem.shape.epilogue.gated();
   const auto& [first, up] = std::get<PackedMatrices>(problem.weights);
-  layout.indexes[0] = index_of(first);
-  layout.indexes[1] = index_of(gated ? up : first);
-  layout.groups = static_cast<int>(ceil_div<int64_t>(problem.shape.n, kGroupRows));
+  layout.index = PackedIndex::of({first, up}, gated, request.plan.tile, pipeline.stage_boxes);
   layout.tile_groups = tile_columns(request.plan, problem.shape) / kGroupRows;
   layout.up_offset = pipeline.shared.weight_stage_bytes / 2;
   layout.box_stride = layout.tile_groups * kUnitBytes;
-  layout.mask_box_stride = request.demand.token_stage_scratch_bytes / pipeline.stage_boxes;
-  layout.list_lanes = lanes_per_list(layout, gated);
-  maps.first = unit_map(first, layout, pipeline.run_boxes);
-  maps.second = gated ? unit_map(up, layout, pipeline.run_boxes) : maps.first;
+  const auto groups = ceil_div<int64_t>(problem.shape.n, kGroupRows);
+  maps.first = unit_map(first, groups, layout.tile_groups, pipeline.run_boxes);
+  maps.second = gated ? unit_map(up, groups, layout.tile_groups, pipeline.run_boxes) : maps.first;
   choose_first_lines(request, layout.first_lines);
   return setup;
 }

@@ -9,7 +9,7 @@
 namespace solgemm::internal::packed {
 namespace {
 
-constexpr int kWarps = kListGroups;
+constexpr int kWarps = kUnitRows;
 constexpr int kThreads = kWarps * kLanes;
 constexpr uint32_t kAllLanes = ~0U;
 
@@ -17,83 +17,89 @@ __device__ int lane() { return static_cast<int>(threadIdx.x % kLanes); }
 __device__ int64_t first_thread() { return (int64_t{blockIdx.x} * kThreads) + threadIdx.x; }
 __device__ int64_t all_threads() { return int64_t{gridDim.x} * kThreads; }
 
-// A warp for each row.
-__global__ void survey_rows(const Dense weights, uint8_t* bases, uint32_t* lengths) {
-  using Count = uint64_t;
-  __shared__ Count all_counts[kWarps][kMagnitudes];
-  Count* counts = all_counts[threadIdx.x / kLanes];
-  const int64_t spans = weights.layout().spans();
-  for (int64_t row = first_thread() / kLanes; row < weights.rows; row += all_threads() / kLanes) {
-    const uint16_t* values = weights.row(row);
-    for (int i = lane(); i < kMagnitudes; i += kLanes) counts[i] = 0;
+__device__ int warp() { return static_cast<int>(threadIdx.x / kLanes); }
+
+// By a warp.
+__device__ Window window_of(const uint16_t* row, int64_t columns) {
+  __shared__ uint64_t all_counts[kWarps][kMagnitudes];
+  uint64_t* counts = all_counts[warp()];
+  for (int i = lane(); i < kMagnitudes; i += kLanes) counts[i] = 0;
+  __syncwarp();
+  for (int64_t first = 0; first < columns; first += kLanes) {
+    // Most lanes meet the same few magnitudes, so the first of each counts for the others.
+    const bool inside = first + lane() < columns;
+    const uint32_t magnitude = inside ? magnitude_of(row[first + lane()]) : kMagnitudes;
+    const uint32_t alike = __match_any_sync(kAllLanes, magnitude);
+    if (inside && lane() == __ffs(alike) - 1) counts[magnitude] += __popc(alike);
     __syncwarp();
-    for (int64_t first = 0; first < weights.columns; first += kLanes) {
-      // Most lanes meet the same few magnitudes, so the first of each counts for the others.
-      const bool inside = first + lane() < weights.columns;
-      const uint32_t magnitude = inside ? magnitude_of(values[first + lane()]) : kMagnitudes;
-      const uint32_t alike = __match_any_sync(kAllLanes, magnitude);
-      if (inside && lane() == __ffs(alike) - 1) counts[magnitude] += __popc(alike);
-      __syncwarp();
-    }
-    const uint8_t base = best_base(counts);
-    __syncwarp();
-    if (lane() == 0) bases[row] = base;
-    for (int64_t span = 0; span < spans; ++span) {
-      const int64_t end = min(weights.columns, (span + 1) * kSpanColumns);
-      uint32_t found = 0;
-      for (int64_t column = (span * kSpanColumns) + lane(); column < end; column += kLanes) {
-        found += is_exception(values[column], base) ? 1 : 0;
-      }
-      if (found > 0) atomicAdd(&lengths[(row / kListRows * spans) + span], found);
-    }
   }
+  return best_window(counts);
 }
 
-// The sum over this lane and those below it.
-__device__ uint32_t running_total(uint32_t value) {
-  for (int distance = 1; distance < kLanes; distance *= 2) {
-    const uint32_t below = __shfl_up_sync(kAllLanes, value, distance);
-    if (lane() >= distance) value += below;
-  }
-  return value;
+// Of a warp's span, with a share for each lane.
+__device__ uint32_t bitmap_of(const ShareEncoder& share) {
+  return __ballot_sync(kAllLanes, share.is_pooled() ? 1 : 0);
 }
 
-// A CTA for each list, and a warp for each of its groups. The buffer already has its index.
-__global__ void encode_lists(const Dense weights, uint8_t* buffer, uint32_t* exceptions) {
-  __shared__ uint32_t counts[kWarps];
-  const Layout layout = weights.layout();
-  const auto* starts = reinterpret_cast<const uint32_t*>(buffer + layout.starts());
-  const int warp = static_cast<int>(threadIdx.x / kLanes);
-  for (int64_t list = blockIdx.x; list < layout.lists(); list += gridDim.x) {
-    const int64_t group = (list / layout.spans() * kListGroups) + warp;
-    const int64_t first_box = list % layout.spans() * kSpanBoxes;
-    const uint32_t end = starts[list + 1];
-    uint32_t next = starts[list];
-    for (int64_t box = first_box; box < min(layout.boxes, first_box + kSpanBoxes); ++box) {
-      const LaneEncoder encoder(weights, buffer + layout.bases(), group, box, lane());
-      if (group < layout.groups) encoder.write_unit(buffer + layout.unit(group, box));
-      const uint32_t own = __popc(encoder.exceptions());
-      const uint32_t so_far = running_total(own);
-      if (lane() == kLanes - 1) counts[warp] = so_far;
+// A CTA for each group. Its warps take a row each, and then share out the spans.
+__global__ void survey_groups(const Dense weights, GroupSurvey* groups) {
+  __shared__ uint8_t bases[kUnitRows];
+  __shared__ uint64_t exceptions[kWarps];
+  __shared__ uint64_t pooled_vectors[kWarps];
+  const int64_t row = (int64_t{blockIdx.x} * kUnitRows) + warp();
+  const int64_t columns = row < weights.rows ? weights.columns : 0;
+  const Window window = window_of(weights.row(row), columns);
+  if (lane() == 0) bases[warp()] = window.base;
+  if (lane() == 0) exceptions[warp()] = columns - window.weights;
+  __syncthreads();
+  uint64_t vectors = 0;
+  for (int64_t span = warp(); span < weights.layout().spans(); span += kWarps) {
+    vectors += vectors_in(bitmap_of({weights, bases, blockIdx.x, span, lane()}));
+  }
+  if (lane() == 0) pooled_vectors[warp()] = vectors;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  GroupSurvey found{};
+  for (int each = 0; each < kWarps; ++each) {
+    found.bases[each] = bases[each];
+    found.exceptions += exceptions[each];
+    found.pooled_vectors += pooled_vectors[each];
+  }
+  groups[blockIdx.x] = found;
+}
+
+// A CTA for each group, and a warp for each of the spans that it takes at a time.
+__global__ void encode_groups(const Dense weights, const Target target) {
+  __shared__ uint32_t pooled_vectors[kWarps];
+  const Layout& layout = target.layout;
+  for (int64_t group = blockIdx.x; group < layout.groups; group += gridDim.x) {
+    uint32_t next = *target.at<uint32_t>(layout.start(group, 0));
+    const uint8_t* bases = target.data + layout.bases() + (group * kUnitRows);
+    for (int64_t span = warp(); span - warp() < layout.spans(); span += kWarps) {
+      const ShareEncoder share(weights, bases, group, span, lane());
+      const uint32_t bitmap = bitmap_of(share);
+      if (lane() == 0) pooled_vectors[warp()] = vectors_in(bitmap);
       __syncthreads();
+      uint32_t start = 0;
       for (int other = 0; other < kWarps; ++other) {
-        if (other == warp) encoder.write_exceptions(exceptions, next + so_far - own, end);
-        next += counts[other];
+        if (other == warp()) start = next;
+        next += pooled_vectors[other];
       }
+      if (span < layout.spans()) share.write(target, group, span, bitmap, start);
       __syncthreads();
     }
   }
 }
 
 constexpr int kRowVectors = kUnitColumns / Vector::kWeights;
-constexpr int kUnitVectors = kUnitRows * kRowVectors;
+constexpr int kUnitThreads = kUnitRows * kRowVectors;
 
 // A thread for each vector, in the buffer's order.
 __global__ void decode_vectors(const Matrix matrix, const Dense weights) {
   const Layout& layout = matrix.layout;
-  for (int64_t i = first_thread(); i < layout.groups * layout.boxes * kUnitVectors;
+  for (int64_t i = first_thread(); i < layout.groups * layout.boxes * kUnitThreads;
        i += all_threads()) {
-    const int64_t unit = i / kUnitVectors;
+    const int64_t unit = i / kUnitThreads;
     const int64_t row = (unit % layout.groups * kUnitRows) + (i / kRowVectors % kUnitRows);
     const int64_t column =
         (unit / layout.groups * kUnitColumns) + (i % kRowVectors * Vector::kWeights);
@@ -145,8 +151,8 @@ void refuse_capture(const Dense& weights) {
 }
 
 // The survey's results pass through here, because freeing device memory waits for every stream.
-constexpr int64_t kSurveyBytes = 256 << 10;
-__device__ uint32_t survey_results[kSurveyBytes / sizeof(uint32_t)];
+constexpr int64_t kSurveyedGroups = 8192;
+__device__ GroupSurvey survey_results[kSurveyedGroups];
 
 std::mutex& survey_results_mutex() {
   static std::array<std::mutex, 16> of_devices;
@@ -155,47 +161,44 @@ std::mutex& survey_results_mutex() {
   return of_devices.at(device % of_devices.size());
 }
 
-void survey(const Dense& weights, Index& index) {
+void survey(const Dense& weights, std::span<GroupSurvey> groups) {
   refuse_capture(weights);
-  const int64_t spans = weights.layout().spans();
-  const int64_t batch_rows = kSurveyBytes / (kListRows + (4 * spans)) * kListRows;
-  if (batch_rows == 0) throw Failure(SOLGEMM_UNSUPPORTED, "columns is too large to pack on a GPU");
   void* results = nullptr;
   check_cuda(cudaGetSymbolAddress(&results, survey_results), "loading the packing kernels");
-  auto* bases = static_cast<uint8_t*>(results);
-  auto* lengths = reinterpret_cast<uint32_t*>(bases + batch_rows);
   finish(weights);  // before the lock, so that no other thread waits for this stream's earlier work
   const std::scoped_lock lock(survey_results_mutex());
-  for (int64_t first = 0; first < weights.rows; first += batch_rows) {
+  for (int64_t first = 0; first < std::ssize(groups); first += kSurveyedGroups) {
+    const auto found = groups.subspan(first, std::min(kSurveyedGroups, std::ssize(groups) - first));
     Dense batch = weights;
-    batch.data = weights.row(first);
-    batch.rows = std::min(batch_rows, weights.rows - first);
-    const auto found = index.starts().subspan(first / kListRows * spans, batch.layout().lists());
-    copy(lengths, found.data(), found.size_bytes(), weights);  // zeros
-    launch(survey_rows, batch.rows * kLanes, weights, batch, bases, lengths);
-    copy(index.bases() + first, bases, batch.rows, weights);
-    copy(found.data(), lengths, found.size_bytes(), weights);
+    batch.data = weights.row(first * kUnitRows);
+    batch.rows -= first * kUnitRows;
+    launch(survey_groups, std::ssize(found) * kThreads, weights, batch,
+           static_cast<GroupSurvey*>(results));
+    copy(found.data(), results, found.size_bytes(), weights);
   }
   finish(weights);
 }
 
-void encode(const Dense& weights, Index& index, uint8_t* buffer, uint32_t* exceptions) {
+void write(const Dense& weights, std::span<const uint8_t> bytes, uint8_t* target) {
   refuse_capture(weights);
-  const Layout layout = weights.layout();
-  copy(buffer + layout.header(), index.words().data(), index.words().size_bytes(), weights);
-  if (layout.lists() > 0) {
-    launch(encode_lists, layout.lists() * kThreads, weights, weights, buffer, exceptions);
+  copy(target, bytes.data(), bytes.size(), weights);
+}
+
+void encode(const Dense& weights, const Target& target) {
+  const int64_t groups = target.layout.groups;
+  if (groups * target.layout.spans() > 0) {
+    launch(encode_groups, groups * kThreads, weights, weights, target);
   }
   finish(weights);
 }
 
 void decode(const Matrix& matrix, const Dense& weights) {
-  const int64_t vectors = matrix.layout.groups * matrix.layout.boxes * kUnitVectors;
+  const int64_t vectors = matrix.layout.groups * matrix.layout.boxes * kUnitThreads;
   launch(decode_vectors, vectors, weights, matrix, weights);
 }
 
 }  // namespace
 
-Packer gpu_packer() { return {survey, encode, decode}; }
+Packer gpu_packer() { return {survey, write, encode, decode}; }
 
 }  // namespace solgemm::internal::packed

@@ -10,17 +10,16 @@
 namespace solgemm::internal::hopper {
 namespace {
 
-bool decodes(const Plan& plan) { return plan.tile.format != WeightFormat::kDense; }
-
-int stage_boxes(const Plan& plan) { return plan.pipeline.stage_k / kBoxK; }
-
 // The plan may then break the rule on the tail's width.
 Plan with_narrowest_tail(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   if (!decodes(plan)) return with_tail(plan, kWidthStep, shape, gpu);
   const bool has_last_wave = shape.m > plan.tile.tokens && waves(plan, shape, gpu) > 1;
-  return has_last_wave && !plan.schedule.streams_tokens
-             ? with_last_wave_cut(plan, kPackedTailStep, shape, gpu)
-             : plan;
+  if (!has_last_wave || plan.schedule.streams_tokens) return plan;
+  Plan cut = with_last_wave_cut(plan, kWidthStep, shape, gpu);
+  const int built = packed_tail(variant_of(plan, shape));
+  if (cut.schedule.tail_tokens > built) return plan;
+  cut.schedule.tail_tokens = built;
+  return cut;
 }
 
 // In bands, where neighbouring CTAs share weights. If the tokens are no fewer, also across the
@@ -49,8 +48,8 @@ bool has_useful_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   const int all = own_boxes(plan, shape);
   const auto room = [&] { return most_stages(plan, tile_demand(plan), gpu); };
   if (decodes(plan)) {
-    return boxes == 1 ||
-           ((boxes < kLongPackedStage || suits_k(2 * plan.pipeline.stage_k, shape)) && room() >= 3);
+    const bool pads_little = boxes < kLongPackedStage || suits_k(plan.pipeline.stage_k, shape);
+    return boxes == 1 || (pads_little && room() >= (plan.parts.count > 1 ? 2 : 3));
   }
   if (boxes > 1) {
     const bool saves_a_stage = ceil_div(all, boxes) < ceil_div(all, boxes - 1);
@@ -63,7 +62,7 @@ bool has_useful_stages(const Plan& plan, const Shape& shape, const Gpu& gpu) {
   return boxes >= long_enough || all < kMaxStages || room() < kMaxStages;
 }
 
-// Exceptions wait behind the packed weights that are on their way, so a packed pipeline is fastest
+// Masks wait behind the packed weights that are on their way, so a packed pipeline is fastest
 // with little more in flight than DRAM needs.
 Plan with_packed_depth(Plan plan, const Shape& shape, const Gpu& gpu) {
   constexpr double kNsInFlight = 2200;
@@ -73,7 +72,9 @@ Plan with_packed_depth(Plan plan, const Shape& shape, const Gpu& gpu) {
   PipelinePlan& pipeline = plan.pipeline;
   int stages = shape.k >= kLongK ? 8 : 6;
   int token_stages = pipeline.token_stages();
-  if (stage_boxes(plan) == kLongPackedStage) {
+  if (is_thin(plan)) {  // which also leaves room on the SM for the next kernel's CTA
+    stages = plan.tile.rows > kGroupRows ? 3 : 4;
+  } else if (stage_boxes(plan) == kLongPackedStage) {
     stages = kFewestStages;
     token_stages = std::min(token_stages, kFewestTokenStages);
   } else if (shape.m <= plan.tile.tokens) {

@@ -24,7 +24,7 @@ struct Constants {
   double issue_per_consumer;       // instructions: a consumer's MMAs
   double issue_per_stage;          // a stage's barriers and copies
   double issue_per_copy;           // each further copy of a stage
-  double issue_per_decode;         // decoding 64 rows
+  double issue_per_decode;         // a warp's decoding of 8 rows
   double issue_per_ragged_token;   // a token whose row starts inside a line
   double tma_per_split_line;       // TMA: a line that starts inside a sector
   double tma_per_busy_split_line;  // and more of that while every SM fetches such lines
@@ -37,7 +37,7 @@ struct Constants {
 
   // Added to a box, whichever limit it has.
   double pair_per_box;         // the CTAs of a pair wait for each other
-  double split_lists_per_box;  // a tile's exceptions lie in lists that it shares with others
+  double decode_per_group;     // decoding holds up the MMAs
   double full_gpc_per_line;    // clusters that split K take all of a GPC's SMs
   double ragged_per_gpc_line;  // a ragged line enters the GPC of lone CTAs twice
 
@@ -58,7 +58,7 @@ struct Constants {
   double start;                 // of any kernel
   double start_of_every_sm;     // more, if every SM has a CTA
   double start_of_pair;         // a cluster's first barrier
-  double start_of_decoding;     // the first exceptions are read
+  double start_of_decoding;     // the first masks are read
   double start_per_stage;       // a stage's barriers are set up
   double start_per_line;        // the first stage arrives
   double start_unprefetched;    // DRAM idles until the first copy

@@ -66,7 +66,7 @@ class Model {
     const Traffic& tokens = work_.traffic.tokens;
     return (fit_.issue_per_consumer * work_.consumers) +
            (fit_.issue_per_stage / work_.stage_boxes) + (fit_.issue_per_copy * work_.extra_copies) +
-           only_if(work_.decodes, fit_.issue_per_decode * work_.blocks) +
+           (fit_.issue_per_decode * work_.decoded_groups) +
            only_if(tokens.is_ragged,
                    fit_.issue_per_ragged_token * tokens.fetched_lines * work_.busy_share);
   }
@@ -96,7 +96,7 @@ class Model {
   [[nodiscard]] double contention() const {
     const double ragged = ragged_lines(&Traffic::gpc_lines) * work_.busy_share;
     return only_if(work_.is_pair, fit_.pair_per_box) +
-           only_if(work_.splits_exception_lists, fit_.split_lists_per_box) +
+           (fit_.decode_per_group * work_.decoded_groups * work_.consumers) +
            only_if(work_.fills_a_gpc, fit_.full_gpc_per_line * lines(&Traffic::fetched_lines)) +
            only_if(work_.is_lone, fit_.ragged_per_gpc_line * ragged);
   }

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "plan/geometry.h"
-#include "plan/hopper/exception_scratch.h"
+#include "plan/stage_masks.h"
 
 namespace solgemm::internal::hopper {
 
 inline constexpr int kMmaRows = 64;
-inline constexpr int kMaxConsumers = 2;
+inline constexpr int kUsualConsumers = 2;
 inline constexpr int kMaxWidth = 256;
 inline constexpr int kWidthStep = 8;
 inline constexpr int kNarrowestStaggered = 96;
@@ -16,11 +16,27 @@ inline constexpr int kStaggerBoxes = 3;  // enough MMAs to cover a consumer's ac
 
 constexpr int mma_width(const Plan& plan) { return mma_extent(plan.tile).n; }
 
-// Of each consumer. Only packed tiles may have two.
+// Packed tiles of under 193 rows and at least so many tokens have a third consumer. Other tall ones
+// give each consumer two blocks.
+inline constexpr int kNarrowestWithThreeConsumers = 96;
+// With stages of so many boxes, each warp decodes one group of packed rows and not two.
+inline constexpr int kThinStageBoxes = 8;
+// Beside a packed tile this wide, half the results must wait in shared memory.
+inline constexpr int kNarrowestParked = 200;
+inline constexpr int kParkedChunks = 4;
+
+constexpr bool decodes(const Plan& plan) { return plan.tile.format != WeightFormat::kDense; }
+
+constexpr int stage_boxes(const Plan& plan) { return plan.pipeline.stage_k / kBoxK; }
+
+constexpr bool is_thin(const Plan& plan) {
+  return decodes(plan) && stage_boxes(plan) == kThinStageBoxes;
+}
+
+// Of each consumer.
 constexpr int blocks(const Plan& plan) {
-  return plan.tile.format == WeightFormat::kPacked
-             ? ceil_div(plan.tile.rows, kMaxConsumers * kMmaRows)
-             : 1;
+  const int most_consumers = plan.tile.tokens < kNarrowestWithThreeConsumers ? 2 : 3;
+  return decodes(plan) ? ceil_div(plan.tile.rows, most_consumers * kMmaRows) : 1;
 }
 
 constexpr int consumers(const Plan& plan) {
@@ -29,28 +45,33 @@ constexpr int consumers(const Plan& plan) {
 
 constexpr int threads(const Plan& plan) { return (1 + consumers(plan)) * kWarpgroupThreads; }
 
+// Where a thin tile's warps exchange their accumulators, before the masks.
+SOLGEMM_HOST_DEVICE constexpr int gather_bytes(int width) {
+  return kWarpgroupWarps * kGroupRows * width * static_cast<int>(sizeof(float));
+}
+
 constexpr int result_bytes(const Plan& plan) {
-  return plan.cluster.splits_k ? receive_buffer_bytes(plan) : consumers(plan) * kWriterBytes;
+  const bool parks = decodes(plan) && mma_width(plan) >= kNarrowestParked;
+  const int writers = consumers(plan) * (parks ? kParkedChunks * kChunkBytes : kWriterBytes);
+  return (plan.cluster.splits_k ? receive_buffer_bytes(plan) : writers) +
+         (is_thin(plan) ? gather_bytes(mma_width(plan)) : 0);
 }
 
 constexpr TileDemand tile_demand(const Plan& plan) {
   TileDemand demand{.mma_rows = plan.tile.rows,
                     .stored_tokens = plan.tile.tokens,
                     .result_bytes = result_bytes(plan)};
-  if (plan.tile.format == WeightFormat::kPacked) {
-    const int boxes = plan.pipeline.stage_k / kBoxK;
-    const int decoders = consumers(plan) * blocks(plan) * kWarpgroupWarps;
-    demand.scratch_bytes = masks_offset(boxes);
-    demand.token_stage_scratch_bytes = decoders * boxes * packed::kMaskBytes;
-    demand.stages_at_a_time = 2 / blocks(plan);
+  if (consumers(plan) > 1 && mma_width(plan) >= kNarrowestStaggered) {
+    demand.stagger_boxes = kStaggerBoxes;
+  }
+  if (decodes(plan)) {
+    demand.mask_stage_bytes = StageMasks::of(plan.tile, stage_boxes(plan)).bytes;
     return demand;
   }
   // A plain tile's spare token rows, under 8 KB, fall in the chunks that follow the ring.
   demand.mma_rows = with_form(plan.tile.form, [&](auto form) {
                       return form.operands(consumers(plan) * kMmaRows, mma_width(plan));
                     }).weights;
-  if (consumers(plan) > 1 && mma_width(plan) >= kNarrowestStaggered)
-    demand.stagger_boxes = kStaggerBoxes;
   return demand;
 }
 

@@ -12,8 +12,14 @@ constexpr const char* broken_packed_rule(const Plan& plan, const Shape& shape) {
     return "a packed tile is swapped, and has neither runs nor draining";
   }
   if (!is_built(plan, shape)) return "no packed kernel has its tile and stage";
-  if (schedule.tail_tokens != 0 &&
-      !has_packed_tail(tile.tokens, schedule.tail_tokens, smallest_set_with(shape.epilogue))) {
+  if (tile.skewed != is_skewed(shape) ||
+      StageMasks::of(tile, stage_boxes(plan)).slots > StageMasks::kMostSlots) {
+    return "its masks have no slot for each group of rows";
+  }
+  if (is_thin(plan) && tile.rows > kWarpgroupWarps * kGroupRows) {
+    return "a thin tile has a group of rows for each warp";
+  }
+  if (schedule.tail_tokens != 0 && schedule.tail_tokens != packed_tail(variant_of(plan, shape))) {
     return "no packed kernel has its tail's width";
   }
   return nullptr;
@@ -24,7 +30,7 @@ constexpr const char* broken_kernel_rule(const Plan& plan, const Shape& shape) {
     return "no split-K kernel has its MMA's width";
   }
   if (plan.tile.format == WeightFormat::kPacked) return broken_packed_rule(plan, shape);
-  if (consumers(plan) > kMaxConsumers) return "its tile is taller than two MMAs";
+  if (consumers(plan) > kUsualConsumers) return "its tile is taller than two MMAs";
   if (!is_built(plan, shape)) return "no kernel has its MMA's width";
   const int tail_tokens = plan.schedule.tail_tokens;
   if (tail_tokens == 0) return nullptr;

@@ -9,7 +9,7 @@
 namespace solgemm::internal::hopper {
 namespace {
 
-constexpr int kTwoConsumersRows = kMaxConsumers * kMmaRows;
+constexpr int kTwoConsumersRows = kUsualConsumers * kMmaRows;
 
 class TileSearch {
  public:
@@ -17,7 +17,7 @@ class TileSearch {
       : shape_(shape), gpu_(gpu), parts_(parts_of(shape, gpu)), all_rows_(fitted_rows(shape, 1)) {}
 
   std::vector<Plan> run() && {
-    for (const int height : {kMmaRows, kTwoConsumersRows, 2 * kTwoConsumersRows}) {
+    for (const int height : {kMmaRows, kTwoConsumersRows, 3 * kMmaRows, tallest()}) {
       for (const int tokens : widths_for(height)) {
         add_swapped(height, tokens);
         if (parts_.count > 1 && height == kTwoConsumersRows) add_splitting_clusters(tokens);
@@ -31,8 +31,13 @@ class TileSearch {
  private:
   [[nodiscard]] Plan tile(int64_t rows, int tokens, Form form = Form::kSwapped) const {
     return {.kernel = Kernel::kHopper,
-            .tile = {static_cast<int>(rows), tokens, form, shape_.format},
+            .tile = {static_cast<int>(rows), tokens, form, shape_.format, is_skewed(shape_)},
             .parts = parts_};
+  }
+
+  // Skewed up rows need a slot more for their masks.
+  [[nodiscard]] int tallest() const {
+    return (StageMasks::kMostSlots - (is_skewed(shape_) ? 2 : 0)) * kGroupRows;
   }
 
   [[nodiscard]] int64_t token_tiles(int tokens) const {
@@ -41,7 +46,6 @@ class TileSearch {
 
   // With stages of any length.
   [[nodiscard]] bool has_kernel(Plan plan) const {
-    if (consumers(plan) > kMaxConsumers) return false;
     for (int boxes = 1; boxes <= kMostStageBoxes; boxes *= 2) {
       plan.pipeline.stage_k = boxes * kBoxK;
       if (is_built(plan, shape_)) return true;
@@ -88,16 +92,18 @@ class TileSearch {
   // the fewest. A single wave also gets the sizes between that write whole sectors or lines of C.
   void add_swapped(int height, int tokens) {
     constexpr int kNarrowestInWaves = 96;
-    const Plan tallest = tile(std::min<int64_t>(height, all_rows_), tokens);
-    const int fewest = fewest_rows(tallest, shape_, gpu_);
-    const bool one_wave = waves(tallest, shape_, gpu_) == 1;
+    const Plan whole = tile(std::min<int64_t>(height, all_rows_), tokens);
+    const int fewest = fewest_rows(whole, shape_, gpu_);
+    const bool one_wave = waves(whole, shape_, gpu_) == 1;
     if (shape_.m > tokens) {
-      if (!one_wave && (tokens < kNarrowestInWaves || height != kTwoConsumersRows)) return;
+      if (!one_wave && (tokens < kNarrowestInWaves || height == kMmaRows || blocks(whole) > 1))
+        return;
       if (one_wave && is_lopsided(fewest, tokens)) return;
     }
     for (const int step : {kGroupRows, kMmaRows / 4, kMmaRows / 2, kMmaRows, height}) {
       if (!one_wave && step != kGroupRows && step != height) continue;
-      add_alone_and_paired(tile(std::min<int64_t>(round_up(fewest, step), all_rows_), tokens));
+      add_alone_and_paired(
+          tile(std::min<int64_t>({round_up(fewest, step), all_rows_, height}), tokens));
     }
   }
 

@@ -40,6 +40,12 @@ struct MainLoop {
   bool split_k = false;
   int blocks = 1;       // of 64 weight rows, for each consumer
   int stage_boxes = 0;  // 0 if the kernel takes stages of any length
+  bool three_consumers = false;
+
+  // Whether a tile's stores run under the MMAs of the next.
+  [[nodiscard]] constexpr bool overlaps_stores() const {
+    return !split_k && blocks == 1 && stage_boxes <= 2 && !three_consumers;
+  }
 
   bool operator==(const MainLoop&) const = default;
 };
@@ -72,7 +78,7 @@ inline constexpr std::array kFamilies = {
     Family{{.split_k = true}, Widths{8}.with_range(16, 192, 16), {8, 16, 32, 64, 96, 128, 160}},
     Family{{.form = Form::kPlain, .split_k = true}, {144, 160, 176, 192}, {160}},
     Family{{.format = WeightFormat::kPacked, .stage_boxes = 1},
-           Widths{80, 96, 112}.with_range(128, 256, 8),
+           Widths{96, 112}.with_range(128, 256, 8),
            {96, 128, 160, 192, 224, 256}},
     Family{{.format = WeightFormat::kPacked, .stage_boxes = 2},
            Widths{8}.with_range(16, 128, 16),
@@ -80,18 +86,31 @@ inline constexpr std::array kFamilies = {
     Family{{.format = WeightFormat::kPacked, .stage_boxes = kLongPackedStage},
            {8, 16, 32},
            {8, 16, 32}},
+    Family{{.format = WeightFormat::kPacked, .stage_boxes = kThinStageBoxes},
+           {8, 16, 32},
+           {8, 16, 32}},
+    Family{{.format = WeightFormat::kPacked, .stage_boxes = 1, .three_consumers = true},
+           Widths{}.with_range(96, 192, 16),
+           {}},
     Family{{.format = WeightFormat::kPacked, .blocks = 2, .stage_boxes = 1},
            Widths{8}.with_range(16, 128, 16),
            {8, 16, 32, 64, 96, 128}},
-    Family{{.format = WeightFormat::kPacked, .split_k = true, .stage_boxes = 1},
+    Family{{.format = WeightFormat::kPacked, .split_k = true, .stage_boxes = 2},
            {8, 16, 32, 64, 96, 128},
            {8, 16, 32, 64, 96}},
+    Family{{.format = WeightFormat::kPacked, .split_k = true, .stage_boxes = 1}, {160}, {}},
+    Family{{.format = WeightFormat::kPacked, .split_k = true, .stage_boxes = kLongPackedStage},
+           {8, 16, 32},
+           {}},
+    Family{{.format = WeightFormat::kPacked, .split_k = true, .stage_boxes = kThinStageBoxes},
+           {8, 16, 32},
+           {}},
 };
 
 constexpr Variant variant_of(const Plan& plan, const Shape& shape) {
   const bool any_stage = plan.tile.format == WeightFormat::kDense;
   return {{plan.tile.format, plan.tile.form, plan.parts.count > 1, blocks(plan),
-           any_stage ? 0 : plan.pipeline.stage_k / kBoxK},
+           any_stage ? 0 : stage_boxes(plan), consumers(plan) > kUsualConsumers},
           smallest_set_with(shape.epilogue),
           mma_width(plan)};
 }
@@ -125,17 +144,16 @@ constexpr int next_built_width(const Variant& variant) {
 
 // A kernel of `width` also has main loops for some narrower tails.
 
-inline constexpr int kPackedTailStep = 48;
-inline constexpr int kNarrowestPackedWithTail = 192;
-
 SOLGEMM_HOST_DEVICE constexpr bool has_dense_tail(int width, int tail) {
   return width >= kNarrowestWithTail && tail >= kNarrowestTail && tail % kWidthStep == 0 &&
          tail < width;
 }
 
-SOLGEMM_HOST_DEVICE constexpr bool has_packed_tail(int width, int tail, Epilogues set) {
-  return set == Epilogues::kUsual && width >= kNarrowestPackedWithTail && tail >= kNarrowestTail &&
-         tail % kPackedTailStep == 0 && tail + kPackedTailStep <= width;
+// Its only one, since each takes registers; 0 if it has none.
+constexpr int packed_tail(const Variant& variant) {
+  const int half = round_up(variant.width / 2, kWidthStep);
+  const bool has_one = variant.epilogues == Epilogues::kUsual && variant.loop.overlaps_stores();
+  return has_one && half >= kNarrowestTail ? half : 0;
 }
 
 }  // namespace solgemm::internal::hopper

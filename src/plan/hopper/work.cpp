@@ -1,6 +1,6 @@
 #include "plan/hopper/work.h"
 
-#include "plan/hopper/geometry.h"
+#include "plan/hopper/variants.h"
 #include "plan/planning.h"
 #include "plan/smooth_max.h"
 
@@ -106,8 +106,7 @@ void add_schedule(const Plan& plan, const Shape& shape, const Gpu& gpu, const Wa
 
 void add_tile(const Plan& plan, const Shape& shape, const Gpu& gpu, Work& work) {
   const int k = own_k(plan, shape);
-  const int step = std::max(plan.pipeline.run_stages, tile_demand(plan).stages_at_a_time);
-  const int padded_k = round_up(k, step * plan.pipeline.stage_k);
+  const int padded_k = round_up(k, plan.pipeline.run_stages * plan.pipeline.stage_k);
   const int columns = tile_columns(plan, shape);
   work.boxes = 1.0 * padded_k / kBoxK;
   work.padding_share = 1 - (1.0 * k / padded_k);
@@ -117,7 +116,7 @@ void add_tile(const Plan& plan, const Shape& shape, const Gpu& gpu, Work& work) 
   work.width = mma_width(plan);
   work.is_plain = plan.tile.form == Form::kPlain;
   work.is_gated = shape.epilogue.gated();
-  work.splits_exception_lists = work.decodes && columns % (packed::kListGroups * kGroupRows) != 0;
+  work.decoded_groups = work.decodes ? work.blocks * (is_thin(plan) ? 1 : 2) : 0;
   work.stored_lines =
       (columns % kSectorElements == 0 ? 1 : 2) * work.traffic.tokens.tile_lines * columns / kBoxK;
   work.packets = 1.0 * plan.tile.rows * plan.tile.tokens / (kPacketRows * kPacketTokens);

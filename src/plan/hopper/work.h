@@ -48,7 +48,7 @@ struct Work {
   int width;
   bool is_plain;
   bool is_gated;
-  bool splits_exception_lists;
+  int decoded_groups;   // by each warp, for a box
   double stored_lines;  // of C; counted twice if two tiles share its sectors
   double packets;       // of sums, that a cluster exchanges
 

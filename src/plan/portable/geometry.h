@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "plan/geometry.h"
+#include "plan/stage_masks.h"
 
 namespace solgemm::internal::portable {
 
@@ -18,7 +19,6 @@ inline constexpr int kMostWarps = kMostConsumers + kWarpgroupWarps;
 
 inline constexpr int kMostSharedBytes = 99 * 1024;  // what every GPU from 8.0 on grants
 inline constexpr int kMostStages = 16;
-inline constexpr int kQueueSlots = 4;  // windows of exceptions that a consumer asks for ahead
 
 // What one consumer warp computes. Only this is compiled in: a tile is any grid of such warps.
 struct Variant {
@@ -36,12 +36,6 @@ struct Variant {
   }
   [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int weight_group_bytes() const {
     return depth * traits_of(format).tile_bytes / packed::kUnitColumns;
-  }
-  // A nibble for each of a warp's weights in a stage.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int mask_bytes() const { return rows * depth / 2; }
-  // A warp's masks, and the exceptions that it will need next.
-  [[nodiscard]] SOLGEMM_HOST_DEVICE constexpr int scratch_bytes() const {
-    return format == WeightFormat::kPacked ? mask_bytes() + (4 * kWarpThreads * kQueueSlots) : 0;
   }
 
   bool operator==(const Variant&) const = default;
@@ -67,7 +61,7 @@ inline constexpr std::array kVariants = {
     Variant{.rows = 32, .tokens = 64, .depth = 64, .format = WeightFormat::kPacked},
 };
 
-// Shared memory holds the barriers, each consumer's scratch, and the stages: tokens, then weights.
+// Shared memory holds the barriers and the stages: tokens, weights, and the masks of packed ones.
 struct Geometry {
   Variant warp;
   int rows;
@@ -76,20 +70,24 @@ struct Geometry {
   [[nodiscard]] constexpr int consumers() const {
     return rows / warp.rows * (tokens / warp.tokens);
   }
-  [[nodiscard]] constexpr int ring_offset() const {
-    return kRingBarrierBytes + (consumers() * warp.scratch_bytes());
-  }
   [[nodiscard]] constexpr int token_bytes() const { return tokens * warp.line_bytes(); }
-  [[nodiscard]] constexpr int stage_bytes() const {
+  [[nodiscard]] constexpr int copied_bytes() const {
     return token_bytes() + (rows / kGroup * warp.weight_group_bytes());
+  }
+  // With room for skewed up rows.
+  [[nodiscard]] constexpr TilePlan masked_tile() const { return {.rows = rows, .skewed = true}; }
+  [[nodiscard]] constexpr int stage_bytes() const {
+    const bool has_masks = warp.format == WeightFormat::kPacked;
+    const int masks = has_masks ? StageMasks::of(masked_tile(), warp.boxes()).bytes : 0;
+    return copied_bytes() + round_up(masks, kLineBytes);
   }
   // One warpgroup cannot keep up with small stages, or with unaligned rows.
   [[nodiscard]] constexpr int producers(bool aligned) const {
     const bool has_room = consumers() + (2 * kWarpgroupWarps) <= kMostWarps;
-    return has_room && (!aligned || stage_bytes() <= 16 * 1024) ? 2 : 1;
+    return has_room && (!aligned || copied_bytes() <= 16 * 1024) ? 2 : 1;
   }
   [[nodiscard]] constexpr int shared_bytes(int stages) const {
-    return ring_offset() + (stages * stage_bytes());
+    return kRingBarrierBytes + (stages * stage_bytes());
   }
 };
 

@@ -44,18 +44,19 @@ struct Option {
   }
 
  private:
-  // Exceptions wait behind the packed weights that are on their way, so those rings are short.
+  // Masks wait behind the packed weights that are on their way, so those rings are short.
   static constexpr int stages_of(const Geometry& tile) {
-    const int fitting = (kMostSharedBytes - tile.ring_offset()) / tile.stage_bytes();
-    const int wanted = std::max(3, 40 * 1024 / (tile.stage_bytes() - tile.token_bytes()));
-    return std::min(
-        {fitting, kMostStages, tile.warp.format == WeightFormat::kPacked ? wanted : kMostStages});
+    const bool is_packed = tile.warp.format == WeightFormat::kPacked;
+    if (is_packed && StageMasks::of(tile.masked_tile(), 1).slots > StageMasks::kMostSlots) return 0;
+    const int fitting = (kMostSharedBytes - kRingBarrierBytes) / tile.stage_bytes();
+    const int wanted = std::max(3, 40 * 1024 / (tile.copied_bytes() - tile.token_bytes()));
+    return std::min({fitting, kMostStages, is_packed ? wanted : kMostStages});
   }
 
   // For a stage. An unaligned line drags in a part of its neighbours.
   static constexpr double producer_ns(const Geometry& tile, Copies copies) {
     if (copies == Copies::kChunks) return 0;
-    const double bytes = tile.stage_bytes() * (1 + (22.0 / tile.warp.depth));
+    const double bytes = tile.copied_bytes() * (1 + (22.0 / tile.warp.depth));
     if (copies == Copies::kHalves) return bytes / 60;
     return bytes / (tile.producers(false) == 2 ? 25 : 18);
   }

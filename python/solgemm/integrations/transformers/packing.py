@@ -21,8 +21,7 @@ from solgemm.integrations.transformers import fsdp
 
 class ModelPacker(Packer):
     def __init__(self, model: nn.Module, outcome: Outcome, force: bool) -> None:
-        super().__init__(dict(model.named_modules()), outcome)
-        self._force = force
+        super().__init__(dict(model.named_modules()), outcome, force)
         # RL trainers keep a model in eval mode, so that alone does not rule out training.
         trainers: list[Any] = holders.alive((Optimizer, DistributedDataParallel))
         self._trained = {id(p) for trainer in trainers for p in _parameters(trainer)}
@@ -46,7 +45,7 @@ class ModelPacker(Packer):
         return None
 
     def untuned_obstacle(self, weight: Tensor) -> str | None:
-        return None if self._force else "no tuned kernel reads it packed, which needs force=True"
+        return "no tuned kernel reads it packed, which needs force=True"
 
     def install(self, layer: nn.Module, packed: PackedWeight) -> None:
         if packed.is_cuda:

@@ -24,10 +24,9 @@ _METADATA = ("dtype", "device", "shape")
 
 class WorkerPacker(Packer):
     def __init__(self, modules: dict[str, nn.Module], report: Report, force: bool) -> None:
-        super().__init__(modules, report)
+        super().__init__(modules, report, force)
         self._names = {modules[name]: name for name in (*report.linear, *report.heads)}
         self._readers = _readers(modules.values())
-        self._force = force
         self._installed: dict[nn.Module, Tensor] = {}
 
     def pack_served_layers(self, fused_together: list[list[nn.Module]]) -> None:
@@ -41,7 +40,7 @@ class WorkerPacker(Packer):
         return self._readers.get(layer)
 
     def untuned_obstacle(self, weight: Tensor) -> str | None:
-        if self._force or not _methods.has_tuned_kernels(weight):
+        if not _methods.has_tuned_kernels(weight):
             return None
         return f"no tuned kernel reads it well when packed: set {VARIABLE}=force"
 

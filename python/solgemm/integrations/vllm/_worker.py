@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from vllm.v1.worker.worker_base import WorkerBase
 
+from solgemm._convert.packing import TOO_SMALL
 from solgemm.integrations.vllm import (
     _compile_cache,
     _gates,
@@ -77,7 +78,7 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
     packer = WorkerPacker(modules, report, request.force) if request.pack else None
     if packer:
         packer.pack_served_layers(fused_together)
-        if not report.packed:
+        if not report.packed and TOO_SMALL not in report.dense.values():
             raise ValueError(f"solgemm: it can pack no layer of this model. {report}")
         _sleep.guard(worker, [modules[name] for name in report.packed])
     with required():

@@ -4,7 +4,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/hopper/dense_consumer.cuh"
+#include "kernels/hopper/overlapping_consumer.cuh"
 #include "kernels/hopper/packed_consumer.cuh"
 #include "kernels/hopper/split_consumer.cuh"
 #include "kernels/hopper/variants/lookup.h"
@@ -24,7 +24,7 @@ const void* kernel_in_slot() {
   if constexpr (kLoop.format != kFormat || kLoop.split_k != kSplitK || !kFamily.has(kSet, kWidth)) {
     return nullptr;
   } else if constexpr (kFormat == WeightFormat::kPacked) {
-    return address_of<PackedConsumer<kWidth, kLoop.blocks, kLoop.stage_boxes, kSet, kSplitK>>();
+    return address_of<PackedConsumer<kSlot / kWidthCount, kWidth, kSet>>();
   } else if constexpr (kSplitK) {
     return address_of<SplitConsumer<Element, kWidth, TileForm, kSet>>();
   } else {

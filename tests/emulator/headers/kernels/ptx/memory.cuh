@@ -27,25 +27,16 @@ inline void copy_chunk(uint32_t target, const void* source, uint64_t /*policy*/ 
   copy_or_zeros<sizeof(uint4)>(true, target, source);
 }
 
-inline void copy_word_or_zero(bool wanted, uint32_t target, const uint32_t* source) {
-  copy_or_zeros<sizeof *source>(wanted, target, source);
-}
-
-inline void copy_word_if(bool wanted, uint32_t target, const uint32_t* source) {
-  if (wanted) copy_word_or_zero(true, target, source);
-}
-
-inline void commit_word_copies() { emulator::commit_async_copies(); }
-
-template <int kPending>
-void wait_for_word_copies() {
-  emulator::wait_for_async_copies(kPending);
-}
-
 inline void wait_for_copies() { emulator::wait_for_all_async_copies(); }
 
 inline uint32_t load_constant_byte_if(bool wanted, const uint8_t* address) {
   return wanted ? *address : 0;
+}
+
+inline uint32_t load_constant_word_if(bool wanted, const uint32_t* address) {
+  uint32_t word = 0;
+  if (wanted) emulator::load_global(&word, address, sizeof word);
+  return word;
 }
 
 inline uint4 load_chunk_if(bool wanted, const void* source) {
@@ -67,17 +58,16 @@ inline uint32_t load_shared_word(uint32_t address) { return shared<uint32_t>(add
 inline uint2 load_shared_pair(uint32_t address) { return shared<uint2>(address); }
 inline uint4 load_shared_vector(uint32_t address) { return shared<uint4>(address); }
 
+inline uint2 load_shared_pair_if(bool wanted, uint32_t address) {
+  return wanted ? load_shared_pair(address) : uint2{};
+}
+
 inline void store_shared_vector(uint32_t target, const uint32_t (&words)[4]) {
   shared<uint4>(target) = {words[0], words[1], words[2], words[3]};
 }
 
-inline void clear_shared_vector_if(bool wanted, uint32_t address) {
-  if (wanted) shared<uint4>(address) = {};
-}
-
-inline void set_shared_bits_if(bool wanted, uint32_t address, uint32_t bits) {
-  if (wanted) shared<uint32_t>(address) |= bits;
-}
+inline void store_shared_word(uint32_t target, uint32_t word) { shared<uint32_t>(target) = word; }
+inline void store_shared_pair(uint32_t target, uint2 pair) { shared<uint2>(target) = pair; }
 
 inline void store_matrices(uint32_t address, const uint4& matrices) {
   emulator::store_matrices(address, std::bit_cast<emulator::FourMatrices>(matrices), false);

@@ -1,4 +1,4 @@
-// The Hopper consumer for dense weights.
+// The usual Hopper consumer, whose stores overlap its next tile.
 #pragma once
 
 #include "kernels/hopper/kernel.cuh"
@@ -12,27 +12,30 @@ namespace solgemm::internal::hopper {
 // accumulators. The rest of the epilogue is cut into tasks, which are spread along the next tile's
 // K: storing each chunk, and then finding the new tile's place in C. The warpgroups run their tasks
 // at different stages, so that one always feeds the tensor cores.
-template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
-          typename Policies = DenseParams>
-class DenseConsumer {
+// `Mmas` is a MmaStream or a PackedStream.
+template <typename Mmas, Epilogues kSet,
+          typename OwnResults = Results<typename Mmas::Element, Mmas::kWidth,
+                                        typename Mmas::OwnForm, typename Mmas::Params>>
+class OverlappingConsumer {
  public:
-  using Params = Policies;
-  using OwnForm = TileForm;
+  using Params = Mmas::Params;
+  using OwnForm = Mmas::OwnForm;
   using Scheduler = SchedulerOf<Params>;
+  using Helper = Mmas::template Helper<Scheduler>;
+  static constexpr int kWidth = Mmas::kWidth;
   static constexpr int kAccumCount = kWidth / 2;
-  static constexpr int kRegisters = kAccumCount > 64 ? 232 : kRegistersAtLaunch;
+  static constexpr int kMostConsumers = kUsualConsumers;
+  static constexpr int kRegisters = kAccumCount + Mmas::kOwnRegisters > 64 ? 232 : kUsualRegisters;
 
   // `warp` counts the consumers'.
-  __device__ DenseConsumer(const Params& params, int warp)
-      : params_(params),
-        warp_(warp),
-        mmas_(params, warp / kWarpgroupWarps),
-        scheduler_(params_.schedule) {}
+  __device__ OverlappingConsumer(const Params& params, int warp)
+      : params_(params), warp_(warp), mmas_(params, warp), scheduler_(params_.schedule) {}
 
-  __device__ static void begin() {}
+  __device__ void begin() { mmas_.begin(scheduler_); }
 
   __device__ __forceinline__ void run() {
     OwnResults results(params_, warp_);
+    mmas_.set_up();
     ptx::wait_then_let_next_kernel_start();
     if (scheduler_.done()) return;
     results.expect(scheduler_.tile(), warp_ * kWarpRows);  // while the first stage is on its way
@@ -41,6 +44,7 @@ class DenseConsumer {
 #pragma unroll 1
     do {
       float accum[kAccumCount];
+      mmas_.open_tile(accum, scheduler_);
       multiply(accum, results);
       results.template take<kSet>(accum, scheduler_, warp_ * kWarpRows);
       next_task_ = has_stores ? 0 : kChunks;
@@ -51,7 +55,6 @@ class DenseConsumer {
   }
 
  private:
-  using OwnResults = Results<Element, kWidth, TileForm, Params>;
   static constexpr int kChunks = OwnResults::kChunks;
   static constexpr int kTasks = kChunks + 1;
 
@@ -108,9 +111,13 @@ class DenseConsumer {
 
   const Params& params_;
   int warp_;
-  MmaStream<Element, kWidth, TileForm, Params> mmas_;
+  Mmas mmas_;
   Scheduler scheduler_;
   int next_task_ = kTasks;  // the first tile has none
 };
+
+template <typename Element, int kWidth, typename TileForm, Epilogues kSet,
+          typename Params = DenseParams>
+using DenseConsumer = OverlappingConsumer<MmaStream<Element, kWidth, TileForm, Params>, kSet>;
 
 }  // namespace solgemm::internal::hopper
