@@ -378,6 +378,16 @@ def test_compiled_updates_take_any_values(weight, backend):
     assert is_packed(packed)
 
 
+def test_compiled_code_on_disk_is_not_reused_for_a_buffer_of_another_size(x, weight):
+    sparse = weight * (torch.rand_like(weight) < 0.9)
+    assert solgemm.pack(sparse).nbytes != solgemm.pack(weight).nbytes
+    for values in (weight, sparse):
+        torch.compiler.reset()  # as in a new process
+        compiled = torch.compile(packed_layer(values), fullgraph=True)
+        with torch.no_grad():
+            assert same_bits(compiled(x), solgemm.linear(x, values))
+
+
 def test_a_compiled_graph_follows_a_weight_that_becomes_dense(x, weight):
     layer = packed_layer(weight)
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")

@@ -99,6 +99,7 @@ TRACERS = (
 )
 HELPERS = ("torch._tensor", "torch.utils._python_dispatch")  # which act for their callers
 # Turns a subclass's inner tensors into parameters, which torch.export.save then stores.
+CACHE_KEY_PICKLER = ("torch._inductor.codecache", "dumps")
 PARAMETER_UNWRAPPER = "torch._functorch._aot_autograd.subclass_parametrization"
 IS_PARAMETER = "_is_param"  # the attribute that makes a subclass's instance an nn.Parameter
 

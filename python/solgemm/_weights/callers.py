@@ -24,6 +24,7 @@ _WRITING_A_FILE = ("_to_ndarray", "_tobytes")
 
 class Purpose(Enum):
     TRACING = auto()
+    HASHING = auto()
     STORING_ITS_PARTS = auto()
     MOVING = auto()
     SWAPPING = auto()
@@ -60,6 +61,8 @@ def purpose() -> Purpose:
 def _purpose_of(module: str, function: str) -> Purpose:
     if module == _torch.PARAMETER_UNWRAPPER:
         return Purpose.STORING_ITS_PARTS
+    if (module, function) == _torch.CACHE_KEY_PICKLER:
+        return Purpose.HASHING
     if module.startswith(_torch.TRACERS):
         return Purpose.TRACING
     if (module, function) in (("torch.utils", "swap_attr"), (_torch.__name__, "swap")):

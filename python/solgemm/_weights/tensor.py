@@ -202,6 +202,9 @@ class PackedWeight(MemoryView):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Writes a dense tensor, which waits on the host until the pickle is complete."""
+        if callers.purpose() is Purpose.HASHING:  # compiled code depends on the buffer's size too
+            layout = self.shape, self.stride(), self.storage_offset(), self.dtype
+            return tuple, ((self._buffer, self._matrix_shape, layout, self.requires_grad),)
         if isinstance(self, nn.Parameter):
             state: Any = OrderedDict(), attributes.user_attributes(self)
             return _torch.rebuild_parameter, (self.detach(), self.requires_grad, *state)
