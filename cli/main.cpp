@@ -128,6 +128,7 @@ void add_case_options(CLI::App& command, Selection& selection) {
                            {{"official", Suite::kOfficial},
                             {"models", Suite::kModels},
                             {"llama8b", Suite::kLlama8b},
+                            {"narrow", Suite::kNarrow},
                             {"layers", Suite::kLayers}},
                            "The problem's cases; or, at 7 sizes, 13 layers of real models, Llama "
                            "8B's 4, or 41 of many shapes")

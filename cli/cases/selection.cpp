@@ -45,6 +45,7 @@ int64_t parse_count(std::string_view text, std::string_view item) {
 
 std::vector<int64_t> suite_rows(const Selection& selection) {
   if (selection.suite == Suite::kLayers) return {kVariedRows.begin(), kVariedRows.end()};
+  if (selection.suite == Suite::kNarrow) return {kNarrowRows.begin(), kNarrowRows.end()};
   if (selection.suite != Suite::kOfficial) return {kModelRows.begin(), kModelRows.end()};
   std::vector<int64_t> rows(selection.problem->cases.size());
   std::ranges::transform(selection.problem->cases, rows.begin(), &OfficialCase::m);
@@ -55,6 +56,7 @@ std::vector<Layer> suite_layers(const Selection& selection) {
   if (selection.suite == Suite::kLayers) return {kVariedLayers.begin(), kVariedLayers.end()};
   if (selection.suite == Suite::kModels) return {kModelLayers.begin(), kModelLayers.end()};
   if (selection.suite == Suite::kLlama8b) return {kLlama8bLayers.begin(), kLlama8bLayers.end()};
+  if (selection.suite == Suite::kNarrow) return {kNarrowLayers.begin(), kNarrowLayers.end()};
   const Case& layer = selection.problem->layer;
   return {
       {.weight_rows = selection.weight_rows.value_or(layer.n), .k = selection.k.value_or(layer.k)}};

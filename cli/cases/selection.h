@@ -12,7 +12,7 @@
 
 namespace solgemm::cli {
 
-enum class Suite : uint8_t { kOfficial, kModels, kLlama8b, kLayers };
+enum class Suite : uint8_t { kOfficial, kModels, kLlama8b, kNarrow, kLayers };
 
 // One item of --m.
 struct RowRange {

@@ -37,6 +37,28 @@ inline constexpr auto kModelLayers = std::to_array<Layer>({
 inline constexpr auto kLlama8bLayers =
     std::to_array<Layer>({{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}});
 
+// For --suite narrow: layers with too few rows to give every SM a full tile, while decoding.
+inline constexpr auto kNarrowRows = std::to_array<int64_t>({1, 8, 32});
+
+inline constexpr auto kNarrowLayers = std::to_array<Layer>({
+    {768, 4096},    // Llama 3.1 8B: QKV over 8 GPUs
+    {1024, 4096},   // its keys
+    {1536, 4096},   // its QKV over 4
+    {3072, 4096},   // over 2
+    {1280, 8192},   // Llama 3.1 70B: QKV over 8
+    {2048, 2048},   // Llama 3.2 1B: attention output
+    {2048, 8192},   // its down
+    {3072, 3072},   // Llama 3.2 3B: attention output
+    {896, 4864},    // Qwen2.5 0.5B: down
+    {1536, 8960},   // Qwen2.5 1.5B: down
+    {2048, 6144},   // Qwen3 1.7B: down
+    {2560, 4096},   // Qwen3 4B: attention output
+    {2048, 4096},   // Qwen3 30B-A3B: attention output
+    {1536, 7168},   // DeepSeek-V3: q_a
+    {768, 16384},   // no model: very long rows
+    {1024, 28672},  // likewise
+});
+
 // For --suite layers.
 inline constexpr auto kVariedRows = std::to_array<int64_t>({1, 8, 32, 128, 512, 2048, 8192});
 

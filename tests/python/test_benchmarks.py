@@ -18,6 +18,7 @@ BENCHMARKS = ROOT / "benchmarks"
         ("host_cost --batch 3", 10),
         ("fp32_output --batch 3", 1),
         ("packing", 1),
+        ("exceptions --batch 3", 16),
         ("shared_card --batch 3", 4),
         ("training --batch 8 --form eager", 3),
     ],
