@@ -53,8 +53,8 @@ def mean(cases: Cases, peer: str = "cublas", ours: str = "solgemm") -> str:
     return f"{geometric_mean(speedup(case, peer, ours) for case in cases):.3f}"
 
 
-def mean_and_worst(cases: Cases) -> list[str]:
-    return [mean(cases), f"{min(speedup(case, 'cublas') for case in cases):.3f}"]
+def mean_and_worst(cases: Cases, peer: str = "cublas") -> list[str]:
+    return [mean(cases, peer), f"{min(speedup(case, peer) for case in cases):.3f}"]
 
 
 def over_floor(cases: Cases) -> str:
@@ -127,6 +127,14 @@ class Tables:
             [name, *(f"{speedup(c, 'dense'):.2f}" for c in own), mean_and_worst(own)[1]]
             for key, name in LLAMA_8B.items()
             for own in [layers[key]]
+        ]
+
+    def packed_narrow(self) -> Rows:
+        cases = self._cases("h100-packed-narrow")
+        groups = {size(own[0]): own for own in grouped(cases, "n", "k").values()} | {"all": cases}
+        return [["weights", "over cuBLAS", "worst case", "over dense", "worst case"]] + [
+            [name, *mean_and_worst(own), *mean_and_worst(own, "dense")]
+            for name, own in groups.items()
         ]
 
     def dense(self) -> Rows:
