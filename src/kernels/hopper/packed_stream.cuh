@@ -87,7 +87,7 @@ class PackedStream {
       ptx::wgmma_wait<0>();
     });
     release_.hold(empty_barrier_);
-    release_.flush();
+    release_stage();
     empty_barrier_ = StageRelease::kNoStage;
     step_ = 0;
 #pragma unroll
@@ -222,9 +222,14 @@ class PackedStream {
         if (step == -kLateSteps) load_first_masks(loaded, stage);
         if (step == kSteps - (2 * kLateSteps)) is_full = ring_.is_full();
         ptx::wgmma_wait<kRunningSteps>();
-        if (step == kRunningSteps - 1) release_.flush();
+        if (step == kRunningSteps - 1) release_stage();
       }
     } while (++step_ < end);
+  }
+
+  __device__ __forceinline__ void release_stage() {
+    __syncwarp();  // every lane has read the stage, and one frees it for all
+    release_.flush();
   }
 
   __device__ __forceinline__ void decode(const Decoder::Box& box, int step) {
