@@ -77,7 +77,14 @@ def test_every_layer_is_served_and_packed_has_the_dense_bits(
 
 def test_packing_frees_the_dense_weights(llama, altered):
     storages = []
-    altered(lambda m: storages.extend(StorageWeakRef(p.untyped_storage()) for p in m.parameters()))
+
+    def watch(model):
+        for parameter in model.parameters():
+            # Drawn in bfloat16, as the checkpoint's are, 0.4% of normal weights are zero.
+            parameter.data.copy_(torch.randn(parameter.shape))
+            storages.append(StorageWeakRef(parameter.untyped_storage()))
+
+    altered(watch)
     with started(llama, "packed") as engine:
         packed = [p for p in engine.model.parameters() if isinstance(p, PackedWeight)]
         saved = sum(2 * p.numel() - p.nbytes for p in packed)
