@@ -155,8 +155,8 @@ class PackedStream {
 
   // What a lane has loaded of a stage.
   struct Loaded {
-    typename Decoder::Directory directories[kBlocks];
-    typename Decoder::Box boxes[kItems];
+    Decoder::Directory directories[kBlocks];
+    Decoder::Box boxes[kItems];
   };
 
   static constexpr int kFirstItems = kItems == 1 ? 1 : ceil_div(kStepsAhead, kItemSteps);
