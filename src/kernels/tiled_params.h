@@ -19,7 +19,7 @@ template <typename Params>
 Params params_of(const Problem& problem, const Plan& plan, const TileDemand& demand) {
   using Weights = Params::Weights;
   Params params{};
-  params.schedule = Params::Schedule::of(problem.shape, plan, Weights::kTilesMayMove);
+  params.schedule = Params::Schedule::of(problem.shape, plan);
   params.pipeline = Pipeline::of(problem.shape, plan, demand);
   params.tokens = Params::Tokens::of(problem, plan, demand, params.pipeline);
   params.output = Params::Output::of(problem);

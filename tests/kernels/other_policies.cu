@@ -33,7 +33,7 @@ struct BackwardSchedule {
   int cluster = 1;
   int last_column = INT32_MAX;
 
-  static BackwardSchedule of(const Shape& shape, const Plan& plan, bool /*tiles_may_move*/) {
+  static BackwardSchedule of(const Shape& shape, const Plan& plan) {
     const internal::JobGrid jobs = job_grid(plan, shape);
     return {internal::tile_columns(plan, shape), plan.tile.tokens, static_cast<int>(shape.m),
             static_cast<int>(jobs.along_weights), static_cast<int>(jobs.count())};

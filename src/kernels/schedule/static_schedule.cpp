@@ -18,7 +18,7 @@ void add_tail(const Shape& shape, const Plan& plan, StaticSchedule& schedule) {
 
 }  // namespace
 
-StaticSchedule StaticSchedule::of(const Shape& shape, const Plan& plan, bool tiles_may_move) {
+StaticSchedule StaticSchedule::of(const Shape& shape, const Plan& plan) {
   const JobGrid jobs = job_grid(plan, shape);
   const int64_t band_tiles = plan.schedule.band_tiles;
   const int64_t last_band = (jobs.along_tokens - 1) / band_tiles;
@@ -30,7 +30,7 @@ StaticSchedule StaticSchedule::of(const Shape& shape, const Plan& plan, bool til
                           .job_tokens = internal::job_tokens(plan),
                           .rank_columns = internal::job_columns(plan, shape) - columns,
                           .rank_tokens = internal::job_tokens(plan) - plan.tile.tokens,
-                          .last_column = tiles_may_move ? last_inside : INT32_MAX,
+                          .last_column = last_inside,
                           .all_tokens = static_cast<int>(shape.m),
                           .cluster = plan.cluster.neighbours(),
                           .clusters = static_cast<uint32_t>(plan.schedule.ctas / plan.cluster.ctas),

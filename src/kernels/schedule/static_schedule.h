@@ -40,8 +40,8 @@ struct StaticSchedule {
   int tail_first_token = 0;
   int tail_tokens = 0;
 
-  // `tiles_may_move` lets the last tile along the weights move back, until it lies inside them.
-  static StaticSchedule of(const Shape& shape, const Plan& plan, bool tiles_may_move);
+  // The last tile along the weights moves back, until it lies inside them.
+  static StaticSchedule of(const Shape& shape, const Plan& plan);
 
   // What the first wave reads: the weight rows behind this many columns of C, and this many tokens.
   [[nodiscard]] ByOperand<int64_t> first_wave(const Shape& shape) const;

@@ -28,7 +28,6 @@ struct DenseWeights {
   using Loader = DenseLoader;
   static constexpr int kHelperWarps = 0;
   static constexpr int kHelperArrivals = 0;
-  static constexpr bool kTilesMayMove = true;
 
   static WeightsSetup<DenseWeights> set_up(const WeightsRequest& request);
 

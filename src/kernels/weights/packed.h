@@ -22,7 +22,6 @@ struct PackedWeights {
   using Loader = PackedLoader;
   static constexpr int kHelperWarps = 1;
   static constexpr int kHelperArrivals = kWarpThreads + 1;
-  static constexpr bool kTilesMayMove = true;
 
   static WeightsSetup<PackedWeights> set_up(const WeightsRequest& request);
 

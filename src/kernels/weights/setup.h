@@ -3,7 +3,6 @@
 //   Loader          whose load() fetches a run of stages
 //   kHelperWarps    that also fill each stage
 //   kHelperArrivals that each of those makes on its barrier
-//   kTilesMayMove   whether a tile may start at any group of rows
 //   first_lines     for prefetch_first_lines
 //   set_up()        which makes all this on the host
 #pragma once
