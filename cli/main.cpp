@@ -131,7 +131,7 @@ void add_case_options(CLI::App& command, Selection& selection) {
                             {"narrow", Suite::kNarrow},
                             {"layers", Suite::kLayers}},
                            "The problem's cases; or, at 7 sizes, 13 layers of real models, Llama "
-                           "8B's 4, or 41 of many shapes")
+                           "8B's 4, or 41 of many shapes; or, at 3 sizes, 16 narrow layers")
                     ->excludes(n, k);
   auto* definition =
       add_path(command, "--definition", selection.definition_path, "A SOL-ExecBench definition")

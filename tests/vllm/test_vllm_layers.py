@@ -80,7 +80,7 @@ def test_packing_frees_the_dense_weights(llama, altered):
 
     def watch(model):
         for parameter in model.parameters():
-            # Drawn in bfloat16, as the checkpoint's are, 0.4% of normal weights are zero.
+            # Drawn in bfloat16, as the checkpoint's are, 0.6% of normal weights are zero.
             parameter.data.copy_(torch.randn(parameter.shape))
             storages.append(StorageWeakRef(parameter.untyped_storage()))
 

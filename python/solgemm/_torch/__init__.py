@@ -98,8 +98,8 @@ TRACERS = (
     *("torch._inductor", "torch._library", "torch._subclasses", "torch.export", "torch.fx"),
 )
 HELPERS = ("torch._tensor", "torch.utils._python_dispatch")  # which act for their callers
-# Turns a subclass's inner tensors into parameters, which torch.export.save then stores.
 CACHE_KEY_PICKLER = ("torch._inductor.codecache", "dumps")
+# Turns a subclass's inner tensors into parameters, which torch.export.save then stores.
 PARAMETER_UNWRAPPER = "torch._functorch._aot_autograd.subclass_parametrization"
 IS_PARAMETER = "_is_param"  # the attribute that makes a subclass's instance an nn.Parameter
 
