@@ -1,5 +1,5 @@
 # Turns SOLGEMM_CUDA and SOLGEMM_GPU_ARCHS into SOLGEMM_WITH_{CUDA,HOPPER,BLACKWELL} and into
-# SOLGEMM_{PORTABLE,HOPPER,BLACKWELL}_GENCODE, the nvcc flags of each family of kernels.
+# SOLGEMM_{PORTABLE,EXPERTS,HOPPER,BLACKWELL}_GENCODE, the nvcc flags of each family of kernels.
 set(SOLGEMM_WITH_CUDA OFF)
 set(SOLGEMM_WITH_HOPPER OFF)
 set(SOLGEMM_WITH_BLACKWELL OFF)
@@ -31,6 +31,8 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY None) # targets link CUDA::cudart_static by name
 
 set(SOLGEMM_PORTABLE_GENCODE -gencode=arch=compute_80,code=sm_80
                              -gencode=arch=compute_80,code=compute_80)
+# These kernels overlap one another from 9.0 on, so no such GPU may get the code for 8.0.
+set(SOLGEMM_EXPERTS_GENCODE ${SOLGEMM_PORTABLE_GENCODE} -gencode=arch=compute_90,code=compute_90)
 set(SOLGEMM_HOPPER_GENCODE "")
 set(SOLGEMM_BLACKWELL_GENCODE "")
 foreach(arch IN LISTS SOLGEMM_GPU_ARCHS)
@@ -38,6 +40,11 @@ foreach(arch IN LISTS SOLGEMM_GPU_ARCHS)
     message(FATAL_ERROR "SOLGEMM_GPU_ARCHS: '${arch}' is not an architecture such as 80 or 90a")
   endif()
   list(APPEND SOLGEMM_PORTABLE_GENCODE -gencode=arch=compute_80,code=sm_${CMAKE_MATCH_1})
+  if(CMAKE_MATCH_1 LESS 90)
+    list(APPEND SOLGEMM_EXPERTS_GENCODE -gencode=arch=compute_80,code=sm_${CMAKE_MATCH_1})
+  else()
+    list(APPEND SOLGEMM_EXPERTS_GENCODE -gencode=arch=compute_90,code=sm_${CMAKE_MATCH_1})
+  endif()
   if(arch STREQUAL "90a")
     set(SOLGEMM_WITH_HOPPER ON)
     list(APPEND SOLGEMM_HOPPER_GENCODE -gencode=arch=compute_${arch},code=sm_${arch})
@@ -47,3 +54,4 @@ foreach(arch IN LISTS SOLGEMM_GPU_ARCHS)
   endif()
 endforeach()
 list(REMOVE_DUPLICATES SOLGEMM_PORTABLE_GENCODE)
+list(REMOVE_DUPLICATES SOLGEMM_EXPERTS_GENCODE)

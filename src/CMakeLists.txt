@@ -9,7 +9,8 @@ target_compile_definitions(
 
 set(dependencies Threads::Threads)
 add_library(solgemm_objects OBJECT api.cpp gpu.cpp operand.cpp problem.cpp cpu/gemm.cpp
-                                   cpu/packing.cpp packing.cpp)
+                                   cpu/experts.cpp cpu/packing.cpp experts/layer.cpp packing.cpp
+                                   packing_survey.cpp)
 if(SOLGEMM_WITH_CUDA)
   list(APPEND dependencies CUDA::cudart_static)
   target_sources(solgemm_objects PRIVATE cuda_backend.cpp)

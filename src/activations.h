@@ -71,6 +71,11 @@ struct GeluTanh {
   }
 };
 
+// For experts with no gate. It keeps a NaN, as PyTorch's does.
+struct SquaredRelu {
+  SOLGEMM_HOST_DEVICE static float of(float x) { return x <= 0 ? 0 : arithmetic::multiply(x, x); }
+};
+
 // Calls `use` with the activation of a solgemm_epilogue. Returns false if it has none.
 template <typename Use>
 SOLGEMM_HOST_DEVICE constexpr bool with_activation(int32_t epilogue, const Use& use) {

@@ -10,9 +10,11 @@
 #include <string>
 #include <string_view>
 
+#include "cpu/experts.h"
 #include "cpu/gemm.h"
 #include "cuda_backend.h"
 #include "error.h"
+#include "experts/backend.h"
 #include "packing.h"
 #include "plan/planner.h"
 #include "problem.h"
@@ -94,6 +96,10 @@ solgemm_packed known_packed(const solgemm_packed& packed, const char* owner) {
                       offsetof(solgemm_packed, used_bytes) + sizeof(packed.used_bytes), owner);
 }
 
+solgemm_packed known_packed(const solgemm_packed* packed) {
+  return known_packed(required("packed", packed), "packed's ");
+}
+
 // A call's arguments, with the structs that they point to, as this release knows them.
 class KnownCall {
  public:
@@ -118,7 +124,7 @@ class KnownCall {
   solgemm_packed up_packed_{};
 };
 
-void check_cpu_options(const solgemm_args& args) {
+void check_cpu_options(const auto& args) {
   sm_limit_in_force(args.sm_limit);  // of no use here, but a mistyped one is refused everywhere
   if (args.plan != nullptr && args.plan != kCpuPlan) {
     throw Failure(SOLGEMM_INVALID_ARGUMENT, std::string("plan is '") + args.plan +
@@ -161,6 +167,39 @@ void gemm(const solgemm_args& args) {
   launch(problem, gpu_plan(args, problem.shape, gpu), gpu);
 }
 
+solgemm_experts_args known_experts_args(const solgemm_experts_args* args) {
+  return known_fields(required("args", args), "solgemm_experts_args",
+                      offsetof(solgemm_experts_args, sm_limit) + sizeof(args->sm_limit));
+}
+
+// The environment may name a plan of a matrix product, of which only the kernel applies here.
+std::string_view experts_plan_name(const solgemm_experts_args& args) {
+  if (args.plan != nullptr) return args.plan;
+  return plan_from_environment().starts_with("portable") ? "portable" : "";
+}
+
+void run_experts(solgemm_experts_args args) {
+  solgemm_packed gate_up{};
+  solgemm_packed down{};
+  if (args.gate_up.packed != nullptr) {
+    args.gate_up.packed = &(gate_up = known_packed(*args.gate_up.packed, "gate_up's "));
+  }
+  if (args.down.packed != nullptr) {
+    args.down.packed = &(down = known_packed(*args.down.packed, "down's "));
+  }
+  const experts::Layer layer = experts::checked_layer(args);
+  if (layer.shape.tokens == 0) return;
+  if (args.backend == SOLGEMM_CPU) {
+    check_cpu_options(args);
+    cpu_experts(layer);
+    return;
+  }
+  const Gpu gpu = current_gpu(args.sm_limit);
+  if (args.gate_up.packed != nullptr) check_on_gpu("gate_up", gate_up.data);
+  if (args.down.packed != nullptr) check_on_gpu("down", down.data);
+  experts::launch(layer, experts::find_plan(layer.shape, gpu, experts_plan_name(args)), gpu);
+}
+
 std::string planned_name(const solgemm_args& args) {
   Shape shape = checked_problem(args).shape;
   if (args.backend == SOLGEMM_CPU) {
@@ -191,6 +230,18 @@ solgemm_status solgemm_plan_name(const solgemm_args* args, char* name, size_t ca
   });
 }
 
+solgemm_status solgemm_experts(const solgemm_experts_args* args) {
+  return internal::status_of([&] { internal::run_experts(internal::known_experts_args(args)); });
+}
+
+solgemm_status solgemm_experts_scratch_size(const solgemm_experts_args* args, size_t* bytes) {
+  return internal::status_of([&] {
+    size_t& result = internal::required("bytes", bytes);
+    const auto sizes = internal::experts::checked_sizes(internal::known_experts_args(args));
+    result = internal::experts::ScratchLayout::of(sizes).bytes;
+  });
+}
+
 solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes) {
   return internal::status_of([&] {
     size_t& result = internal::required("bytes", bytes);
@@ -201,8 +252,10 @@ solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes) 
 solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_packed* packed) {
   return internal::status_of([&] {
     const solgemm_dense dense = internal::known_dense(weights);
-    solgemm_packed known =
-        internal::known_packed(internal::required("packed", packed), "packed's ");
+    solgemm_packed known = internal::known_packed(packed);
+    if (dense.experts != 0 && known.struct_size < sizeof known) {
+      internal::refuse("packed's struct_size is too small for a stack of experts");
+    }
     internal::packed::pack(dense, known);
     std::memcpy(packed, &known, std::min(known.struct_size, sizeof known));
   });
@@ -210,9 +263,23 @@ solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_packed* packed
 
 solgemm_status solgemm_unpack(const solgemm_packed* packed, const solgemm_dense* weights) {
   return internal::status_of([&] {
-    internal::packed::unpack(
-        internal::known_packed(internal::required("packed", packed), "packed's "),
-        internal::known_dense(weights));
+    internal::packed::unpack(internal::known_packed(packed), internal::known_dense(weights));
+  });
+}
+
+solgemm_status solgemm_pack_expert(const solgemm_dense* weights, const solgemm_packed* packed,
+                                   int64_t expert) {
+  return internal::status_of([&] {
+    internal::packed::pack_expert(internal::known_dense(weights), internal::known_packed(packed),
+                                  expert);
+  });
+}
+
+solgemm_status solgemm_unpack_expert(const solgemm_packed* packed, int64_t expert,
+                                     const solgemm_dense* weights) {
+  return internal::status_of([&] {
+    internal::packed::unpack_expert(internal::known_packed(packed), expert,
+                                    internal::known_dense(weights));
   });
 }
 

@@ -1,5 +1,6 @@
 #include "cuda_backend.h"
 #include "error.h"
+#include "experts/backend.h"
 #include "formats/packed/packer.h"
 #include "launch.h"
 
@@ -23,5 +24,9 @@ const Launcher kHopperLauncher{};
 const Launcher kBlackwellLauncher{};
 
 void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/) { refuse_cuda(); }
+
+void experts::launch(const Layer& /*layer*/, const LayerPlan& /*plan*/, const Gpu& /*gpu*/) {
+  refuse_cuda();
+}
 
 }  // namespace solgemm::internal

@@ -39,8 +39,9 @@ bool is_addressable(int64_t rows, int64_t stride) {
   return !__builtin_mul_overflow(rows, stride, &elements) && elements <= kMaxElements;
 }
 
-std::string shape_text(int64_t rows, int64_t columns) {
-  return std::to_string(rows) + " x " + std::to_string(columns);
+std::string shape_text(int64_t experts, int64_t rows, int64_t columns) {
+  return (experts == 0 ? "" : std::to_string(experts) + " x ") + std::to_string(rows) + " x " +
+         std::to_string(columns);
 }
 
 const char* backend_name(int32_t backend) {
@@ -59,6 +60,12 @@ void refuse(const char* name, int64_t value, const std::string& reason) {
 void check_backend(int32_t backend) {
   if (backend != SOLGEMM_CUDA && backend != SOLGEMM_CPU) {
     refuse("backend", backend, "not SOLGEMM_CUDA or SOLGEMM_CPU");
+  }
+}
+
+void check_dtype(int32_t dtype) {
+  if (dtype != SOLGEMM_F16 && dtype != SOLGEMM_BF16) {
+    refuse("dtype", dtype, "not SOLGEMM_F16 or SOLGEMM_BF16");
   }
 }
 
@@ -119,25 +126,38 @@ Operand checked_buffer(const char* name, const solgemm_packed& buffer) {
   return checked({name, "bytes", buffer.data, 1, bytes, bytes, 1});
 }
 
-packed::Matrix checked_matrix(const char* name, const solgemm_packed& buffer, int64_t rows,
-                              int64_t columns, int32_t backend) {
-  if (buffer.rows != rows || buffer.columns != columns) {
-    refuse(std::string(name) + " is " + shape_text(buffer.rows, buffer.columns) + ", expected " +
-           shape_text(rows, columns));
+Operand checked_experts(const Operand& first, int64_t experts, const char* stride_name,
+                        int64_t expert_stride) {
+  if (first.empty() || experts <= 1) return first;
+  const int64_t extent = ((first.rows - 1) * first.stride) + first.columns;
+  if (expert_stride < extent) {
+    refuse(stride_name, expert_stride, "shorter than an expert of " + std::to_string(extent));
+  }
+  return checked({first.name, stride_name, first.data, experts, extent, expert_stride});
+}
+
+packed::Stack checked_stack(const char* name, const solgemm_packed& buffer, int64_t experts,
+                            int64_t rows, int64_t columns, int32_t backend) {
+  const auto shape = [&] { return shape_text(experts, rows, columns); };
+  if (buffer.experts != experts || buffer.rows != rows || buffer.columns != columns) {
+    refuse(std::string(name) + " is " + shape_text(buffer.experts, buffer.rows, buffer.columns) +
+           ", expected " + shape());
   }
   if (buffer.backend != backend) {
     refuse(std::string(name) + " is on " + backend_name(buffer.backend) + ", expected " +
            backend_name(backend));
   }
-  const packed::Layout layout = packed::Layout::of(rows, columns);
-  if (!is_addressable(layout.groups * packed::kUnitRows, layout.boxes * packed::kUnitColumns)) {
-    refuse(std::string(name) + " is too large to address: " + shape_text(rows, columns));
+  const packed::StackLayout layout{packed::Layout::of(rows, columns), experts};
+  const packed::Layout& matrix = layout.matrix;
+  if (!is_addressable(matrix.groups * packed::kUnitRows, matrix.boxes * packed::kUnitColumns) ||
+      !is_addressable(experts, layout.expert_bytes())) {
+    refuse(std::string(name) + " is too large to address: " + shape());
   }
   const int64_t bytes = checked_buffer(name, buffer).columns;
   const size_t needed = std::max<size_t>(layout.pool(), buffer.used_bytes);
   if (buffer.bytes < needed) {
-    refuse(std::string(name) + " has " + std::to_string(bytes) + " bytes, and its " +
-           shape_text(rows, columns) + " weights need " + std::to_string(needed));
+    refuse(std::string(name) + " has " + std::to_string(bytes) + " bytes, and its " + shape() +
+           " weights need " + std::to_string(needed));
   }
   const int64_t capacity = std::min<int64_t>((bytes - layout.pool()) / sizeof(packed::MaskVector),
                                              packed::kMostPooledVectors);

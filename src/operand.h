@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "formats/packed/decode.h"
+#include "formats/packed/stack.h"
 #include "solgemm/solgemm.h"
 
 namespace solgemm::internal {
@@ -40,6 +40,7 @@ struct Operand {
 [[noreturn]] void refuse(const char* name, int64_t value, const std::string& reason);
 
 void check_backend(int32_t backend);
+void check_dtype(int32_t dtype);
 void check_size(const char* name, int64_t size);
 
 // Returns the operand with a stride that every kernel can use, if it has no second row to find.
@@ -51,8 +52,18 @@ bool overlap(const Operand& first, const Operand& second);
 // A packed buffer's memory, whatever it holds.
 Operand checked_buffer(const char* name, const solgemm_packed& buffer);
 
-// A packed buffer that must hold a matrix of this shape, on this back end.
-packed::Matrix checked_matrix(const char* name, const solgemm_packed& buffer, int64_t rows,
-                              int64_t columns, int32_t backend);
+// All that the experts' matrices span, of which `first` is the first. Each has been checked.
+Operand checked_experts(const Operand& first, int64_t experts, const char* stride_name,
+                        int64_t expert_stride);
+
+// A packed buffer that must hold so many experts' matrices of this shape, on this back end. With 0
+// experts it must hold a lone matrix.
+packed::Stack checked_stack(const char* name, const solgemm_packed& buffer, int64_t experts,
+                            int64_t rows, int64_t columns, int32_t backend);
+
+inline packed::Matrix checked_matrix(const char* name, const solgemm_packed& buffer, int64_t rows,
+                                     int64_t columns, int32_t backend) {
+  return checked_stack(name, buffer, 0, rows, columns, backend).matrix();
+}
 
 }  // namespace solgemm::internal

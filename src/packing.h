@@ -20,4 +20,14 @@ void pack(const solgemm_dense& weights, solgemm_packed& target, std::span<std::b
 
 void unpack(const solgemm_packed& source, const solgemm_dense& weights);
 
+// The same for one expert of a stack, which has its own room in the pool and may have its own
+// spill.
+
+size_t expert_spill_size(const solgemm_dense& weights, const solgemm_packed& stack, int64_t expert);
+
+void pack_expert(const solgemm_dense& weights, const solgemm_packed& stack, int64_t expert,
+                 std::span<std::byte> spill = {});
+
+void unpack_expert(const solgemm_packed& stack, int64_t expert, const solgemm_dense& weights);
+
 }  // namespace solgemm::internal::packed

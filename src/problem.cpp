@@ -8,9 +8,7 @@ namespace {
 
 void check_options(const solgemm_args& args) {
   check_backend(args.backend);
-  if (args.dtype != SOLGEMM_F16 && args.dtype != SOLGEMM_BF16) {
-    refuse("dtype", args.dtype, "not SOLGEMM_F16 or SOLGEMM_BF16");
-  }
+  check_dtype(args.dtype);
   if (args.epilogue != SOLGEMM_LINEAR && !with_activation(args.epilogue, [](auto) {})) {
     refuse("epilogue", args.epilogue, "not a solgemm_epilogue");
   }

@@ -1,6 +1,10 @@
 # These go with the library as nvcc builds it, and as the emulator does.
 add_library(
   solgemm_test_checks OBJECT
+  experts/case.cpp
+  experts/checks.cpp
+  experts/operands.cpp
+  experts/stack.cpp
   support/backend.cpp
   support/case.cpp
   support/checks.cpp
@@ -19,8 +23,14 @@ target_link_libraries(solgemm_test_support PUBLIC solgemm_test_checks solgemm_co
 
 # The tests of the kernels' results, which the emulator can run too.
 add_library(
-  solgemm_kernel_tests OBJECT kernels/edges_test.cpp kernels/invariance_test.cpp
-                              kernels/property_test.cpp kernels/sanitize_test.cpp packing/spill_test.cpp)
+  solgemm_kernel_tests OBJECT
+  experts/layer_test.cpp
+  experts/packing_test.cpp
+  kernels/edges_test.cpp
+  kernels/invariance_test.cpp
+  kernels/property_test.cpp
+  kernels/sanitize_test.cpp
+  packing/spill_test.cpp)
 target_link_libraries(solgemm_kernel_tests PUBLIC solgemm_test_checks)
 
 add_executable(
@@ -32,6 +42,7 @@ add_executable(
   api/sm_limit_test.cpp
   arithmetic/divisor_test.cpp
   arithmetic/numbers_test.cpp
+  experts/arguments_test.cpp
   packing/packed_arguments_test.cpp
   packing/packing_test.cpp
   support/checks_test.cpp)

@@ -22,7 +22,14 @@ SOURCES = ROOT / "src"
 INCLUDE_FOLDERS = (SOURCES, ROOT / "include")
 ENTRY = ROOT / "tools" / "solution_entry.cpp"
 # The entry calls the CUDA back end itself.
-NOT_NEEDED = ("api.cpp", "cpu", "packing.cpp", "no_cuda_backend.cpp")
+NOT_NEEDED = {
+    "api.cpp",
+    "cpu",
+    "experts",
+    "packing.cpp",
+    "packing_survey.cpp",
+    "no_cuda_backend.cpp",
+}
 INCLUDE = re.compile(r'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
 
 
@@ -41,7 +48,9 @@ DEFAULT_ARCH = "sm_100a"
 
 def translation_units(target: Target) -> list[Path]:
     """The host code of the CUDA back end, and the target's fp16 kernels."""
-    host = [p for p in SOURCES.rglob("*.cpp") if p.relative_to(SOURCES).parts[0] not in NOT_NEEDED]
+    host = [
+        p for p in SOURCES.rglob("*.cpp") if NOT_NEEDED.isdisjoint(p.relative_to(SOURCES).parts)
+    ]
     kernels = [SOURCES / "kernels" / target.kernel / source for source in target.sources]
     return [ENTRY, *sorted(host), *kernels]
 

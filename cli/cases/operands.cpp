@@ -60,7 +60,9 @@ solgemm_packed pack_weights(const Case& problem, const uint16_t* weights, solgem
                             .columns = problem.k,
                             .data = const_cast<uint16_t*>(weights),
                             .stride = problem.k,
-                            .stream = stream};
+                            .stream = stream,
+                            .experts = 0,
+                            .expert_stride = 0};
   solgemm_packed packed{};
   packed.struct_size = sizeof packed;
   check_status(solgemm_packed_size(&dense, &packed.bytes));

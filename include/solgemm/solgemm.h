@@ -54,6 +54,7 @@ typedef struct solgemm_packed {
   int64_t exceptions; /* weights that need more than 12 bits */
   int32_t backend;    /* a solgemm_backend: where data points */
   size_t used_bytes;  /* the least that `bytes` may be */
+  int64_t experts;    /* matrices of a stack; 0 for a lone matrix */
 } solgemm_packed;
 
 /* One call. Zero it, set struct_size, then set what you need: zero is every field's default, and
@@ -98,7 +99,67 @@ typedef struct solgemm_dense {
   void* data; /* only solgemm_unpack writes it */
   int64_t stride;
   void* stream;
+  int64_t experts;       /* matrices of a stack [experts, rows, columns]; 0 for a lone matrix */
+  int64_t expert_stride; /* from one to the next */
 } solgemm_dense;
+
+/* Of an expert. The first three are gates: activation(gate) * up. */
+typedef enum solgemm_activation {
+  SOLGEMM_SILU = 0,
+  SOLGEMM_GELU = 1,
+  SOLGEMM_GELU_TANH = 2,
+  SOLGEMM_RELU2 = 3 /* max(up, 0) squared, with no gate */
+} solgemm_activation;
+
+typedef enum solgemm_id_type { SOLGEMM_IDS_I32 = 0, SOLGEMM_IDS_I64 = 1 } solgemm_id_type;
+
+typedef enum solgemm_weight_type {
+  SOLGEMM_WEIGHTS_F32 = 0,
+  SOLGEMM_WEIGHTS_AS_INPUT = 1
+} solgemm_weight_type;
+
+/* One matrix for each expert. On CUDA, rows start on multiples of 16 bytes. */
+typedef struct solgemm_expert_matrices {
+  const void* data;
+  int64_t stride, expert_stride;
+  const solgemm_packed* packed; /* in place of data, which is then null */
+} solgemm_expert_matrices;
+
+/* A value for each of a token's top_k slots. The strides may be 0. */
+typedef struct solgemm_slots {
+  const void* data;
+  int64_t token_stride, slot_stride;
+} solgemm_slots;
+
+/* A mixture-of-experts layer: y[t] is the sum over slots j of weights[t, j] times expert ids[t,
+ * j]'s MLP of x[t]. A slot whose id is not in [0, experts) adds nothing. The struct is filled in,
+ * and grows, as solgemm_args does. */
+typedef struct solgemm_experts_args {
+  size_t struct_size; /* sizeof(solgemm_experts_args) */
+  int32_t backend;    /* a solgemm_backend */
+  int32_t dtype;      /* a solgemm_dtype, of x, y and the experts */
+  int64_t tokens;
+  int64_t top_k;
+  int64_t experts;              /* 1 to 1024 */
+  int64_t hidden, intermediate; /* multiples of 8 */
+  const void* x;                /* [tokens, hidden], aligned as the experts are */
+  int64_t ldx;
+  void* y; /* the same */
+  int64_t ldy;
+  /* [experts, 2 * intermediate, hidden], the gate half first; with no gate, the up half alone */
+  solgemm_expert_matrices gate_up;
+  solgemm_expert_matrices down; /* [experts, hidden, intermediate] */
+  solgemm_slots ids, weights;
+  int32_t id_type;     /* a solgemm_id_type */
+  int32_t weight_type; /* a solgemm_weight_type */
+  int32_t activation;  /* a solgemm_activation */
+  int32_t reserved;    /* zero */
+  void* scratch;       /* aligned to 16 bytes. What it holds before and after has no meaning. */
+  size_t scratch_bytes;
+  void* stream;
+  const char* plan; /* as in solgemm_args */
+  int64_t sm_limit; /* the same */
+} solgemm_experts_args;
 
 /* On CUDA, queues one kernel on the stream: no workspace, allocation or synchronisation. On the
  * CPU, returns when C is written. A refused call writes nothing. Safe from any thread. */
@@ -107,6 +168,14 @@ SOLGEMM_API solgemm_status solgemm_gemm(const solgemm_args* args);
 /* Writes the name of the plan that solgemm_gemm would run, cut to `capacity` bytes with its NUL.
  * Only the name's first word is stable: cpu, portable, hopper or blackwell. */
 SOLGEMM_API solgemm_status solgemm_plan_name(const solgemm_args* args, char* name, size_t capacity);
+
+/* On CUDA, queues a few kernels on the stream: no allocation or synchronisation. Otherwise as
+ * solgemm_gemm. */
+SOLGEMM_API solgemm_status solgemm_experts(const solgemm_experts_args* args);
+
+/* The scratch that such a call needs. Only the five sizes are read. */
+SOLGEMM_API solgemm_status solgemm_experts_scratch_size(const solgemm_experts_args* args,
+                                                        size_t* bytes);
 
 /* The bytes that these weights take when packed. On CUDA, waits for the stream. */
 SOLGEMM_API solgemm_status solgemm_packed_size(const solgemm_dense* weights, size_t* bytes);
@@ -119,6 +188,13 @@ SOLGEMM_API solgemm_status solgemm_pack(const solgemm_dense* weights, solgemm_pa
 /* Writes back every bit. On CUDA, queues one kernel on the stream. */
 SOLGEMM_API solgemm_status solgemm_unpack(const solgemm_packed* packed,
                                           const solgemm_dense* weights);
+
+/* Replace or read one expert of a packed stack, and touch no other. `weights` is a lone matrix. If
+ * the expert's share of the buffer is too little for its exceptions, nothing is written. */
+SOLGEMM_API solgemm_status solgemm_pack_expert(const solgemm_dense* weights,
+                                               const solgemm_packed* packed, int64_t expert);
+SOLGEMM_API solgemm_status solgemm_unpack_expert(const solgemm_packed* packed, int64_t expert,
+                                                 const solgemm_dense* weights);
 
 /* Why this thread's last failed call failed. Valid until its next one. */
 SOLGEMM_API const char* solgemm_last_error(void);

@@ -140,7 +140,11 @@ class Worker {
             multiply_tile(tokens_.data() + token * padded_k_, weights_.data(), padded_k_);
         for (int64_t i = 0; i < std::min<int64_t>(kTileTokens, tokens - token); ++i) {
           const Place place{problem_, first_token + token + i, column};
-          apply_epilogue(shape_.epilogue, place, sums[i]);
+          if (shape_.epilogue.squared_relu) {
+            apply_epilogue<Epilogues::kExperts>(shape_.epilogue, place, sums[i]);
+          } else {
+            apply_epilogue(shape_.epilogue, place, sums[i]);
+          }
           if (!shape_.epilogue.f32_output) place.store_rounded(sums[i]);
         }
       }

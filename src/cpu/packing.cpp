@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "cpu/tasks.h"
 #include "formats/packed/packer.h"
@@ -55,9 +56,11 @@ void survey(const Dense& weights, std::span<GroupSurvey> groups) {
   });
 }
 
-void write(const Dense& /*weights*/, std::span<const uint8_t> bytes, uint8_t* target) {
-  std::ranges::copy(bytes, target);
+void copy(const Dense& /*weights*/, void* target, const void* source, size_t bytes) {
+  std::memcpy(target, source, bytes);
 }
+
+void finish(const Dense& /*weights*/) {}
 
 void encode(const Dense& weights, const Target& target) {
   const Layout& layout = target.layout;
@@ -92,6 +95,6 @@ void decode_row(const Matrix& matrix, int64_t row, int64_t columns, uint16_t* we
   }
 }
 
-Packer cpu_packer() { return {survey, write, encode, decode}; }
+Packer cpu_packer() { return {survey, copy, encode, finish, decode}; }
 
 }  // namespace solgemm::internal::packed

@@ -8,6 +8,7 @@ target_sources(
           validate.cpp
           blackwell/candidates.cpp
           blackwell/cost.cpp
+          experts/plan.cpp
           hopper/candidates.cpp
           hopper/cost.cpp
           hopper/tiles.cpp

@@ -45,8 +45,8 @@ if(NOT CMAKE_GENERATOR MATCHES Ninja)
   add_dependencies(solgemm_emulated_kernels solgemm_objects)
 endif()
 
-add_executable(solgemm_emulated_tests device.cpp every_kernel_test.cpp kernels_test.cpp main.cpp
-                                      omissions_test.cpp)
+add_executable(solgemm_emulated_tests device.cpp every_kernel_test.cpp experts_test.cpp
+                                      kernels_test.cpp main.cpp omissions_test.cpp)
 target_compile_options(solgemm_emulated_tests PRIVATE -O0)
 target_link_libraries(solgemm_emulated_tests PRIVATE solgemm_emulated_kernels solgemm_kernel_tests
                                                      solgemm_test_checks)

@@ -4,7 +4,11 @@
 // a CPU, so only these run unless --gtest_filter names others.
 constexpr const char* kQuickTests =
     "Emulat*:"
+    "ExpertsLayer.HasNoTokens*/gpu:"
+    "PackedStack.*/gpu:"
+    "PackedStack.ALayer*/portable:"
     "Policies.*:"
+    "SanitizeExperts.*:"
     "SanitizeSplit.*:"
     "SanitizeTail.*:"
     "Spill.AHeaderWithAWrongSeal*/gpu:"

@@ -5,7 +5,6 @@
 #include "kernels/hopper/overlapping_consumer.cuh"
 #include "kernels/hopper/packed_consumer.cuh"
 #include "kernels/launch_tiled.h"
-#include "kernels/packed_family.h"
 
 namespace solgemm::test {
 namespace {
@@ -23,6 +22,7 @@ class BackwardScheduler;
 struct BackwardSchedule {
   template <bool kSplitK>
   using Scheduler = BackwardScheduler;
+  static constexpr bool kHasClusters = true;
 
   int tile_columns;
   int tile_tokens;
@@ -65,33 +65,6 @@ class BackwardScheduler {
   int index_;
 };
 
-// Every lane takes part and arrives on the stage's barrier, as in a gather by cp.async.
-class WarpTokenLoader : public internal::TmaTokenLoader {
- public:
-  static constexpr bool kByWholeWarps = true;
-  static constexpr int kArrivalsPerBox = internal::kWarpThreads;
-
-  using TmaTokenLoader::TmaTokenLoader;
-
-  template <typename Transport, typename Schedule>
-  __device__ void load(const Schedule& schedule, uint32_t destination, uint32_t barrier,
-                       uint64_t policy, int k, const Tile& tile) const {
-    if (ptx::lane() == internal::kWarpThreads - 1) {
-      TmaTokenLoader::load<Transport>(schedule, destination, barrier, policy, k, tile);
-    }
-    ptx::arrive(barrier);
-  }
-};
-
-struct WarpTokens : internal::TmaTokens {
-  using Loader = WarpTokenLoader;
-
-  static WarpTokens of(const Problem& problem, const Plan& plan, const internal::TileDemand& demand,
-                       internal::Pipeline& pipeline) {
-    return {TmaTokens::of(problem, plan, demand, pipeline)};
-  }
-};
-
 // The launch moves the outputs up by kShift rows, and this moves them back. So a store that does
 // not ask the policy misses its row.
 struct ShiftedRows {
@@ -126,7 +99,7 @@ Problem with_outputs_moved_up(Problem problem) {
 }
 
 template <typename Weights>
-using Params = internal::KernelParams<Weights, BackwardSchedule, WarpTokens,
+using Params = internal::KernelParams<Weights, BackwardSchedule, internal::TmaTokens,
                                       internal::OutputOf<int, ShiftedRows>>;
 
 template <typename Consumer>
@@ -141,7 +114,7 @@ void launch(const Problem& problem, const Plan& plan) {
 void launch_with_other_policies(const Problem& problem, const Plan& plan) {
   constexpr auto kAll = internal::Epilogues::kAll;
   if (plan.tile.format == internal::WeightFormat::kPacked) {
-    launch<hopper::PackedConsumer<packed_family(1, 2), kOtherPoliciesTokens, kAll,
+    launch<hopper::PackedConsumer<hopper::packed_family(1, 2), kOtherPoliciesTokens, kAll,
                                   Params<internal::PackedWeights>>>(problem, plan);
   } else {
     launch<hopper::DenseConsumer<__nv_bfloat16, kOtherPoliciesTokens, internal::SwappedForm, kAll,

@@ -5,7 +5,6 @@
 #include "kernels/hopper/overlapping_consumer.cuh"
 #include "kernels/hopper/packed_consumer.cuh"
 #include "kernels/hopper/split_consumer.cuh"
-#include "kernels/packed_family.h"
 
 namespace solgemm::test {
 namespace {
@@ -69,9 +68,10 @@ const void* packed_kernel() {
 
 const void* packed_kernel_of(const internal::Plan& plan) {
   const std::tuple form{plan.tile.tokens, internal::hopper::blocks(plan), plan.pipeline.stage_k};
-  if (form == std::tuple{32, 1, 128}) return packed_kernel<packed_family(1, 2), 32>();
-  if (form == std::tuple{32, 2, 64}) return packed_kernel<packed_family(2, 1), 32>();
-  return form == std::tuple{200, 1, 64} ? packed_kernel<packed_family(1, 1), 200>() : nullptr;
+  if (form == std::tuple{32, 1, 128}) return packed_kernel<hopper::packed_family(1, 2), 32>();
+  if (form == std::tuple{32, 2, 64}) return packed_kernel<hopper::packed_family(2, 1), 32>();
+  return form == std::tuple{200, 1, 64} ? packed_kernel<hopper::packed_family(1, 1), 200>()
+                                        : nullptr;
 }
 
 }  // namespace

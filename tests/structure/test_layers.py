@@ -12,7 +12,9 @@ LAYERS = [
     ("divisor.h", "error.h", "host_device.h", "integers.h"),
     ("formats/",),
     ("activations.h", "epilogue.h", "gpu.", "launch.h", "operand.", "problem.", "sm_limit.h"),
+    ("experts/layer.", "experts/slots.h"),
     ("plan/",),
+    ("experts/backend.h",),
     ("kernels/cuda_check.h", "kernels/driver.h", "kernels/shared_memory."),
     ("kernels/schedule/",),
     ("kernels/pipeline/",),
@@ -23,8 +25,9 @@ LAYERS = [
     ("kernels/hopper/",),
     ("kernels/blackwell/",),
     ("kernels/portable/",),
+    ("kernels/experts/",),
     ("cpu/",),
-    ("api.cpp", "cuda_backend.", "no_cuda_backend.cpp", "packing."),
+    ("api.cpp", "cuda_backend.", "no_cuda_backend.cpp", "packing"),
 ]
 INCLUDE = re.compile(r'^\s*#\s*include\s+"(?!solgemm/)([^"]+)"', re.MULTILINE)
 PTX = re.compile(r"\basm\b\s*(volatile\b\s*)?\(|\bcuda::ptx::|\bextern __shared__")

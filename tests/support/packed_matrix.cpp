@@ -5,16 +5,6 @@
 #include "solgemm/solgemm.hpp"
 
 namespace solgemm::test {
-namespace {
-
-int64_t packed_words(const GuardedMatrix& weights) {
-  const solgemm_dense dense = dense_view(weights);
-  size_t bytes = 0;
-  detail::check(solgemm_packed_size(&dense, &bytes));
-  return static_cast<int64_t>((bytes + 1) / 2);
-}
-
-}  // namespace
 
 solgemm_dense dense_view(const GuardedMatrix& matrix) {
   return {.struct_size = sizeof(solgemm_dense),
@@ -24,17 +14,16 @@ solgemm_dense dense_view(const GuardedMatrix& matrix) {
           .columns = matrix.columns(),
           .data = matrix.data(),
           .stride = matrix.stride(),
-          .stream = nullptr};
+          .stream = nullptr,
+          .experts = 0,
+          .expert_stride = 0};
 }
 
-PackedMatrix::PackedMatrix(const GuardedMatrix& weights, bool outer_guards)
-    : buffer(weights.memory(), 1, packed_words(weights), {}, outer_guards) {
+PackedMatrix::PackedMatrix(const solgemm_dense& weights, bool outer_guards)
+    : buffer(Memory(static_cast<solgemm_backend>(weights.backend)), 1,
+             static_cast<int64_t>(detail::packed_size(weights) + 1) / 2, {}, outer_guards) {
   buffer.upload();
-  view.struct_size = sizeof view;
-  view.data = buffer.data();
-  view.bytes = 2 * buffer.columns();
-  const solgemm_dense dense = dense_view(weights);
-  detail::check(solgemm_pack(&dense, &view));
+  view = detail::pack(weights, buffer.data(), 2 * buffer.columns());
   buffer.download();
   if (!buffer.guards_intact()) throw std::runtime_error("packing wrote outside its buffer");
 }

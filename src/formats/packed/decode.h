@@ -20,7 +20,8 @@ struct Vector {
 struct Matrix {
   const uint8_t* data = nullptr;
   Layout layout;
-  uint32_t capacity = 0;  // of its own pool
+  int64_t pool_offset = 0;  // of its own pool
+  uint32_t capacity = 0;    // the same
   int64_t first_row = 0;
 
   template <typename Part>
@@ -35,7 +36,7 @@ struct Matrix {
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE Pool own_pool() const {
-    return {at<MaskVector>(layout.pool()), capacity};
+    return {at<MaskVector>(pool_offset), capacity};
   }
 
   [[nodiscard]] SOLGEMM_HOST_DEVICE MaskVector mask_vector(uint64_t group, uint64_t span,

@@ -18,11 +18,12 @@ struct GroupSurvey {
 
 struct Packer {
   void (*survey)(const Dense& weights, std::span<GroupSurvey> groups);
-  // Of a buffer's bytes, from the host. It is done when the next encode returns.
-  void (*write)(const Dense& weights, std::span<const uint8_t> bytes, uint8_t* target);
-  // Writes all else, and returns when that is done. The target has its bases already, and the start
-  // of each group's first stretch.
+  // Of a buffer's bytes, to or from the host. A write may be unfinished when it returns.
+  void (*copy)(const Dense& weights, void* target, const void* source, size_t bytes);
+  // Writes all else. The target has its bases already, and the start of each group's first stretch.
   void (*encode)(const Dense& weights, const Target& target);
+  // Returns when all of those are done.
+  void (*finish)(const Dense& weights);
   void (*decode)(const Matrix& matrix, const Dense& weights);
 };
 

@@ -36,7 +36,7 @@ __device__ void run_producer_warp(const DenseParams& params, int warp) {
   OwnProducer producer(params);
   producer.begin(warp);
   // One commit empties a stage.
-  prepare_ring(params.pipeline, warp, kProducerWarps, 1, OwnProducer::fillers(params.pipeline));
+  prepare_ring(params.pipeline, warp, kProducerWarps, 1, OwnProducer::fillers());
   sync_all<Variant>();
   producer.run(warp);
   sync_all<Variant>();

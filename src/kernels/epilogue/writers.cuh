@@ -78,10 +78,10 @@ class SwappedWriter {
     if (to_other_buffer_ < 0) swap_buffers();
   }
 
-  // Stages and writes a whole tile at once, after begin.
-  template <typename Element, int kCount>
+  // Stages and writes a whole tile at once, or its next whole chunks, after begin.
+  template <typename Element, bool kWholeVectors = false, int kCount>
   __device__ __forceinline__ void write_results(const float (&results)[kCount]) {
-    write_all<Element>(Target::c_of(params_.output), cursor_, 0, results);
+    write_all<Element, kWholeVectors>(Target::c_of(params_.output), cursor_, 0, results);
   }
 
   // The same for a gated tile's accumulators. The warp's weight rows start at `first_row` of the
@@ -136,7 +136,7 @@ class SwappedWriter {
     to_other_buffer_ = -to_other_buffer_;
   }
 
-  template <typename Element, int kCount>
+  template <typename Element, bool kWholeVectors = false, int kCount>
   __device__ __forceinline__ void write_all(const Target& target, Cursor& cursor, uint32_t vectors,
                                             const float (&accum)[kCount]) {
     constexpr int kWidth = 2 * kCount;
@@ -145,7 +145,7 @@ class SwappedWriter {
       const int end = min(token + kSubtileTokens, kWidth);
       stage_moved(token % kTokens, vectors, round_four<Element>(&accum[token / 2]),
                   round_four<Element>(&accum[(end / 2) - 4]));
-      if (end % kTokens == 0 || end == kWidth) write_chunk(target, cursor);
+      if (end % kTokens == 0 || end == kWidth) write_chunk<kWholeVectors>(target, cursor);
     }
   }
 

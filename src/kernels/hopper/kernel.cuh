@@ -38,29 +38,38 @@ struct ReducingWarps {
   __device__ static int width(const auto& /*params*/) { return kWidth; }
 };
 
-template <typename Consumer, typename Transport, typename Params>
+// By every consumer warp.
+template <typename OwnProducer, typename Params>
+__device__ __forceinline__ void set_up_ring(const Params& params, int warp) {
+  const int warps = consumer_warps();
+  prepare_ring(params.pipeline, warp - kWarpgroupWarps, warps,
+               warps * params.schedule.cluster * ReleaseOf<Params>::kArrivals,
+               OwnProducer::fillers());
+}
+
+// `kHasRing` if the kernel has set up the ring already, and the CTA has met since.
+template <typename Consumer, typename Transport, bool kHasRing = false, typename Params>
 __device__ __forceinline__ void run_roles(const Params& params) {
   using OwnProducer = Producer<Params, typename Consumer::Scheduler, Transport>;
   constexpr int kAtLaunch = kRegistersAtLaunch<Consumer::kMostConsumers>;
   constexpr int kGained = Consumer::kRegisters - kAtLaunch;
-  prefetch_first_lines<typename Consumer::Scheduler>(params.weights.first_lines, params.pipeline);
   const int warp = ptx::warp();
   Consumer consumer(params, warp - kWarpgroupWarps);
   OwnProducer producer(params);
   typename Consumer::Helper helper(params);
-  if (warp < OwnProducer::kWarps) {
+  if (warp < kProducerWarps) {
     producer.begin(warp);
   } else if (warp < kWarpgroupWarps) {
     helper.begin();
   } else {
     consumer.begin();
-    const int warps = consumer_warps();
-    prepare_ring(params.pipeline, warp - kWarpgroupWarps, warps, warps * params.schedule.cluster,
-                 OwnProducer::fillers(params.pipeline));
+    if constexpr (!kHasRing) set_up_ring<OwnProducer>(params, warp);
   }
   // Outside the roles' branches: with no cluster this is a __syncthreads.
-  ptx::cluster_arrive_relaxed();
-  ptx::cluster_wait();
+  if constexpr (!kHasRing) {
+    ptx::cluster_arrive_relaxed();
+    ptx::cluster_wait();
+  }
   // Spelt so that the compiler puts the producer's code first. A kernel's first instructions arrive
   // soonest, and that is worth 1% of a small call.
   const int warpgroup = warp / kWarpgroupWarps;
@@ -71,7 +80,7 @@ __device__ __forceinline__ void run_roles(const Params& params) {
     if constexpr (kGained > 0) {
       ptx::shrink_registers<kAtLaunch - (Consumer::kMostConsumers * kGained)>();
     }
-    if (warp < OwnProducer::kWarps) {
+    if (warp < kProducerWarps) {
       producer.run(warp);
     } else {
       helper.run();
@@ -82,6 +91,7 @@ __device__ __forceinline__ void run_roles(const Params& params) {
 template <typename Consumer, typename Transport>
 __global__ void __launch_bounds__((1 + Consumer::kMostConsumers) * kWarpgroupThreads, 1)
     gemm_kernel(const __grid_constant__ typename Consumer::Params params) {
+  prefetch_first_lines<typename Consumer::Scheduler>(params.weights.first_lines, params.pipeline);
   run_roles<Consumer, Transport>(params);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/hopper/kernel.cuh"
+#include "kernels/hopper/tails.cuh"
 #include "kernels/pipeline/descriptor.h"
 #include "kernels/pipeline/ring.cuh"
 #include "kernels/ptx/wgmma.cuh"
@@ -42,14 +43,17 @@ class MmaStream {
   [[nodiscard]] __device__ int step() const { return step_; }
 
   // Starts one more stage, and then others until `end`. The last may be left running.
+  template <int kUsedWidth = kAnyWidth>
   __device__ __forceinline__ void multiply_until(Accum& accum, int end, bool in_tail) {
-    if constexpr (TileForm::kForm == Form::kSwapped && kWidth >= kNarrowestWithTail) {
+    if constexpr (kUsedWidth == kAnyWidth && TileForm::kForm == Form::kSwapped &&
+                  kWidth >= kNarrowestWithTail) {
       if (in_tail) {
-        multiply_tail<kNarrowestTail, kWidth>(accum, end);
+        with_tail_width<kNarrowestTail, kWidth, kWidthStep>(
+            params_.schedule.tail_tokens, [&]<int kTail> { multiply_stages<kTail>(accum, end); });
         return;
       }
     }
-    multiply_stages<kWidth>(accum, end);
+    multiply_stages<kUsedWidth == kAnyWidth ? kWidth : kUsedWidth>(accum, end);
   }
 
   __device__ __forceinline__ void drain() {
@@ -57,6 +61,7 @@ class MmaStream {
     release_.flush();
   }
 
+  template <int kUsedWidth = kAnyWidth>
   __device__ __forceinline__ void finish_tile(Accum& accum) {
     drain();
     step_ = 0;
@@ -65,19 +70,6 @@ class MmaStream {
   }
 
  private:
-  // An MMA's width is part of the instruction, so this bisects [kFrom, kTo) for the tail's.
-  template <int kFrom, int kTo>
-  __device__ __forceinline__ void multiply_tail(Accum& accum, int end) {
-    constexpr int kMiddle = kFrom + ((kTo - kFrom) / 2 / kWidthStep * kWidthStep);
-    if constexpr (kMiddle == kFrom) {
-      multiply_stages<kFrom>(accum, end);
-    } else if (params_.schedule.tail_tokens < kMiddle) {
-      multiply_tail<kFrom, kMiddle>(accum, end);
-    } else {
-      multiply_tail<kMiddle, kTo>(accum, end);
-    }
-  }
-
   // Narrow tiles feel every instruction of this loop.
   template <int kUsedWidth>
   __device__ __forceinline__ void multiply_stages(Accum& accum, int end) {
@@ -128,7 +120,7 @@ class MmaStream {
   int first_group_;  // of the rows on the MMA's M side
   Ring ring_;
   int step_ = 0;
-  StageRelease release_;
+  ReleaseOf<Params> release_;
 };
 
 }  // namespace solgemm::internal::hopper

@@ -39,47 +39,27 @@ class OverlappingConsumer {
     ptx::wait_then_let_next_kernel_start();
     if (scheduler_.done()) return;
     results.expect(scheduler_.tile(), warp_ * kWarpRows);  // while the first stage is on its way
-    if (staggers()) ping_pong().begin();
+    stagger().begin();
     const bool has_stores = !writes_f32<kSet>(params_.output.epilogue);
 #pragma unroll 1
     do {
       float accum[kAccumCount];
       mmas_.open_tile(accum, scheduler_);
-      multiply(accum, results);
+      stagger().multiply(mmas_, [&](int end) { multiply_with_tasks(accum, results, end); });
+      mmas_.finish_tile(accum);
       results.template take<kSet>(accum, scheduler_, warp_ * kWarpRows);
       next_task_ = has_stores ? 0 : kChunks;
       scheduler_.advance();
     } while (!scheduler_.done());
     if (has_stores) store_all(results, params_.output);
-    if (staggers()) ping_pong().end();
+    stagger().end();
   }
 
  private:
   static constexpr int kChunks = OwnResults::kChunks;
   static constexpr int kTasks = kChunks + 1;
 
-  [[nodiscard]] __device__ bool staggers() const {
-    return kWidth >= kNarrowestStaggered && params_.pipeline.stagger_steps != 0;
-  }
-
-  [[nodiscard]] __device__ PingPong ping_pong() const { return PingPong(warp_ / kWarpgroupWarps); }
-
-  // Staggered, the warpgroups take the last stages one after the other, so that each activates and
-  // rounds under the other's MMAs. This is a loop so that the MMAs' code stands once.
-  __device__ __forceinline__ void multiply(float (&accum)[kAccumCount], OwnResults& results) {
-    int end = staggers() ? params_.pipeline.steps - params_.pipeline.stagger_steps
-                         : params_.pipeline.steps;
-#pragma unroll 1
-    while (true) {
-      multiply_with_tasks(accum, results, end);
-      if (!staggers() || end == params_.pipeline.steps) break;
-      if (warp_ >= kWarpgroupWarps) mmas_.drain();  // frees its stage before it waits
-      ping_pong().acquire();
-      end = params_.pipeline.steps;
-    }
-    if (staggers()) ping_pong().release();
-    mmas_.finish_tile(accum);
-  }
+  [[nodiscard]] __device__ Stagger<kWidth> stagger() const { return {params_.pipeline, warp_}; }
 
   // No task is left at `end`.
   __device__ __forceinline__ void multiply_with_tasks(float (&accum)[kAccumCount],

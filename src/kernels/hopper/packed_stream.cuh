@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/hopper/kernel.cuh"
+#include "kernels/hopper/tails.cuh"
 #include "kernels/pipeline/descriptor.h"
 #include "kernels/ptx/bits.cuh"
 #include "kernels/weights/mask_warp.cuh"
@@ -50,7 +51,7 @@ class PackedStream {
 
   // Ahead of the first copies, behind which these loads would queue.
   __device__ __forceinline__ void begin(const auto& scheduler) {
-    next_column_ = scheduler.tile().column;
+    note_next(scheduler.tile());
     locate_next_tile();
   }
 
@@ -61,7 +62,7 @@ class PackedStream {
   __device__ __forceinline__ void open_tile(Accum& accum, auto scheduler) {
     for_each_decoder([](Decoder& decoder) { decoder.open(); });
     scheduler.advance();
-    if (!scheduler.done()) next_column_ = scheduler.tile().column;
+    if (!scheduler.done()) note_next(scheduler.tile());
     if constexpr (!kLacksRegisters) locate_next_tile();
     clear(accum);
   }
@@ -69,17 +70,19 @@ class PackedStream {
   [[nodiscard]] __device__ int step() const { return step_; }
 
   // Starts one more stage, and then others until `end`. The last is left unfinished.
+  template <int kKnownWidth = kAnyWidth>
   __device__ __forceinline__ void multiply_until(Accum& accum, int end, bool in_tail) {
     in_tail_ = in_tail;
-    with_width([&]<int kUsedWidth> { multiply_stages<kUsedWidth>(accum, end); });
+    with_width<kKnownWidth>([&]<int kUsedWidth> { multiply_stages<kUsedWidth>(accum, end); });
   }
 
   // The stage that it holds has MMAs still to come.
   __device__ static void drain() {}
 
+  template <int kKnownWidth = kAnyWidth>
   __device__ __forceinline__ void finish_tile(Accum& accum) {
     if constexpr (kLacksRegisters) locate_next_tile();
-    with_width([&]<int kUsedWidth> {
+    with_width<kKnownWidth>([&]<int kUsedWidth> {
 #pragma unroll
       for (int step = kSteps - kLateSteps; step < kSteps; ++step) {
         multiply<kUsedWidth>(accum, step, tokens_, 1);
@@ -88,7 +91,7 @@ class PackedStream {
     });
     release_.hold(empty_barrier_);
     release_stage();
-    empty_barrier_ = StageRelease::kNoStage;
+    empty_barrier_ = Release::kNoStage;
     step_ = 0;
 #pragma unroll
     for (float& value : accum) ptx::pin(value);
@@ -96,6 +99,7 @@ class PackedStream {
 
  private:
   using Decoder = PackedDecoder<kGroups, kBoxes>;
+  using Release = ReleaseOf<Params>;
 
   static constexpr int kTail = packed_tail({kLoop, kSet, kWidth});
   // In which the next tile's bases could wait for a whole tile.
@@ -116,8 +120,13 @@ class PackedStream {
     for (int block = 0; block < kBlocks; ++block) use(decoders_[block]);
   }
 
+  __device__ __forceinline__ void note_next(const Tile& tile) {
+    next_column_ = tile.column;
+    next_expert_ = tile.expert;
+  }
+
   __device__ __forceinline__ void locate_next_tile() {
-    for_each_decoder([this](Decoder& decoder) { decoder.locate(next_column_); });
+    for_each_decoder([this](Decoder& decoder) { decoder.locate(next_column_, next_expert_); });
   }
 
   // Or they would count as live from the tile before.
@@ -128,13 +137,12 @@ class PackedStream {
     for (int i = 0; i < 4 * kFragments; ++i) fragments_[i / 4][i % 4] = 0;
   }
 
-  // An MMA's width is part of the instruction.
-  template <typename Use>
+  template <int kKnownWidth, typename Use>
   __device__ __forceinline__ void with_width(const Use& use) const {
-    if constexpr (kTail > 0) {
+    if constexpr (kKnownWidth == kAnyWidth && kTail > 0) {
       if (in_tail_) return use.template operator()<kTail>();
     }
-    use.template operator()<kWidth>();
+    use.template operator()<kKnownWidth == kAnyWidth ? kWidth : kKnownWidth>();
   }
 
   template <int kUsedWidth>
@@ -242,13 +250,14 @@ class PackedStream {
 
   const Params& params_;
   Ring ring_;
-  StageRelease release_;
+  Release release_;
   Decoder decoders_[2];
   int next_column_ = 0;
+  int next_expert_ = 0;
   int step_ = 0;
   bool in_tail_ = false;
   // Of the stage that has the late MMAs.
-  uint32_t empty_barrier_ = StageRelease::kNoStage;
+  uint32_t empty_barrier_ = Release::kNoStage;
   uint64_t tokens_ = 0;
   uint32_t fragments_[kFragments][4] = {};
 };

@@ -7,6 +7,11 @@
 
 namespace solgemm::internal {
 
+// Issuing a copy keeps a thread busy for over a hundred clocks, more than small tiles can spare. So
+// one warp fetches the weights, and the others share the tokens.
+inline constexpr int kTokenWarps = 2;
+inline constexpr int kProducerWarps = 1 + kTokenWarps;
+
 // The ring of stages. It is the same under every policy.
 struct Pipeline {
   SharedLayout shared;

@@ -1,15 +1,9 @@
 #pragma once
 
-#include <algorithm>
-
 #include "kernels/pipeline/ring.cuh"
 #include "kernels/ptx/tma.cuh"
 
 namespace solgemm::internal {
-
-// Issuing a copy keeps a thread busy for over a hundred clocks, more than small tiles can spare. So
-// one warp fetches the weights, and the others share the boxes of tokens.
-inline constexpr int kProducerWarps = 3;
 
 // By each of `warps` warps, so that the first copy starts soon. A cluster barrier must follow.
 __device__ inline void prepare_ring(const Pipeline& pipeline, int warp, int warps, int readers,
@@ -31,13 +25,10 @@ class Producer {
   using TokenLoader = Params::Tokens::Loader;
 
  public:
-  static constexpr int kWarps =
-      std::min(kProducerWarps, kWarpgroupWarps - Params::Weights::kHelperWarps);
-
   // The arrivals that fill a stage.
-  __device__ static int fillers(const Pipeline& pipeline) {
+  __device__ static int fillers() {
     return 1 + (Params::Weights::kHelperWarps * Params::Weights::kHelperArrivals) +
-           (TokenLoader::kArrivalsPerBox * pipeline.stage_boxes);
+           TokenLoader::kArrivals;
   }
 
   __device__ explicit Producer(const Params& params)
@@ -46,13 +37,18 @@ class Producer {
         ring_(params.pipeline),
         scheduler_(params.schedule) {}
 
+  // By whole warps.
+  __device__ static void prefetch_maps(const Params& params, int warp) {
+    if (ptx::elect_one()) {
+      if (warp == 0) ptx::prefetch_tensor_map(&params.weight_maps.first);
+      if (warp == 1) TokenLoader::prefetch(params.tokens);
+      if (warp == 2) ptx::prefetch_tensor_map(&params.weight_maps.second);
+    }
+  }
+
   // By whole warps, which need not wait for the ring.
   __device__ void begin(int warp) {
-    if (ptx::elect_one()) {
-      if (warp == 0) ptx::prefetch_tensor_map(&params_.weight_maps.first);
-      if (warp == 1) TokenLoader::prefetch(params_.tokens);
-      if (warp == 2) ptx::prefetch_tensor_map(&params_.weight_maps.second);
-    }
+    prefetch_maps(params_, warp);
     tile_ = scheduler_.tile();
   }
 
@@ -61,7 +57,7 @@ class Producer {
     if (!(TokenLoader::kByWholeWarps && warp > 0) && !ptx::elect_one()) return;
     if (warp == 0) {
       stream_weights();
-    } else if (warp <= pipeline_.stage_boxes) {
+    } else if (TokenLoader::takes_part(pipeline_, warp - 1)) {
       stream_tokens(warp - 1);
     }
   }
@@ -102,29 +98,21 @@ class Producer {
     for (int stage = 0; stage < pipeline_.stages; ++stage, ring_.advance()) ring_.wait_empty();
   }
 
-  __device__ void stream_tokens(int first_own_box) {
-    const uint64_t policy = ptx::cache_policy(pipeline_.tokens_streamed);
-    const uint32_t box_bytes = pipeline_.shared.token_box_bytes;
+  // `warp` counts those that load tokens.
+  __device__ void stream_tokens(int warp) {
+    TokenLoader loader(params_.tokens, pipeline_, scheduler_, warp);
     Ring replaced = ring_.replaced();
     ptx::wait_for_previous_kernel();
     for (; !scheduler_.done(); next_tile()) {
-      const TokenLoader loader(params_.tokens, scheduler_);
+      loader.open_tile(scheduler_);
 #pragma unroll 1
       for (int box = 0; box < pipeline_.boxes; box += pipeline_.stage_boxes, ring_.advance()) {
         replaced.wait_empty();
         replaced.advance();
-        uint32_t destination = ring_.tokens() + (first_own_box * box_bytes);
-        int k = (first_box() + box + first_own_box) * kBoxK;
-        const int end_k = (first_box() + box + pipeline_.stage_boxes) * kBoxK;
-#pragma unroll 1
-        do {
-          loader.template load<Transport>(params_.schedule, destination, ring_.full_barrier(),
-                                          policy, k, tile_);
-          destination += (kWarps - 1) * box_bytes;
-          k += (kWarps - 1) * kBoxK;
-        } while (k < end_k);
+        loader.template load<Transport>(params_.schedule, ring_, first_box() + box, tile_);
       }
     }
+    loader.close(params_.schedule);
   }
 
   const Params& params_;

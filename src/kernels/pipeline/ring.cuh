@@ -77,10 +77,13 @@ class Ring {
   uint32_t lap_parity_ = 0;
 };
 
-// The stage that a consumer warp's MMAs may still be reading.
+// The stage that a consumer warp's MMAs may still be reading. In a cluster, one lane frees it for
+// the warp. Otherwise every lane does, which is what racecheck can follow.
+template <bool kInCluster>
 class StageRelease {
  public:
   static constexpr uint32_t kNoStage = 0;
+  static constexpr int kArrivals = kInCluster ? 1 : kWarpThreads;  // of a warp, on each barrier
 
   // `neighbours` share the stage's copies, and `first_rank` is the first one's.
   __device__ StageRelease(const int& neighbours, int first_rank)
@@ -90,7 +93,9 @@ class StageRelease {
 
   // Each consumer warp arrives on the empty barrier of its CTA and of its neighbour.
   __device__ void flush() {
-    if (held_ != kNoStage && ptx::lane() < neighbours_) {
+    if constexpr (!kInCluster) {
+      if (held_ != kNoStage) ptx::arrive(held_);
+    } else if (held_ != kNoStage && ptx::lane() < neighbours_) {
       ptx::arrive_in_cta(held_, first_rank_ + ptx::lane());
     }
     held_ = kNoStage;
@@ -101,5 +106,8 @@ class StageRelease {
   int first_rank_;
   uint32_t held_ = kNoStage;
 };
+
+template <typename Params>
+using ReleaseOf = StageRelease<Params::Schedule::kHasClusters>;
 
 }  // namespace solgemm::internal

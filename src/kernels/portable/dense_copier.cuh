@@ -49,7 +49,8 @@ struct Share {
     const SourceRows rows(params, tile, which, kGroup * kLineBytes);
     const uint32_t row = warpgroup_thread() / kAcross;
     source = static_cast<const uint8_t*>(matrix.data) +
-             ((rows.first + row) * matrix.stride * kElementSize) + place();
+             ((rows.first + row) * matrix.stride * kElementSize) + place() +
+             (tile.expert * params.expert_bytes);
     source_step = kPassRows * kElementSize * matrix.stride;
     target = rows.offset + (row / kGroup * rows.group_pitch) +
              chunk_offset<kLineBytes>(row % kGroup, place() / kVectorBytes) +

@@ -13,7 +13,7 @@
 namespace solgemm::internal::portable {
 
 // A warp that multiplies its share of each tile, and stores it.
-template <typename Element, Variant kWarp>
+template <typename Element, Variant kWarp, typename Params>
 class Consumer {
  public:
   __device__ Consumer(const Params& params, int consumer)
@@ -26,20 +26,20 @@ class Consumer {
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
-    for (uint32_t tile = blockIdx.x; tile < params_.tiles; tile += gridDim.x) {
+    for (typename Params::Tiles tiles(params_); !tiles.done(); tiles.advance()) {
       WarpAccum accum;
       next_is_full_ = false;  // so that it takes no register through the epilogue
-      weights_.open(tile);
+      weights_.open(tiles);
       if constexpr (kWarp.splits_k) {
         WarpAccum totals;
         for_each_split(params_.tile_stages, params_.split_stages, [&](int stages) {
           add_stages(accum, stages);
           totals.take_split(accum);
         });
-        totals.store(params_.output, tile_at(params_, tile), corner_);
+        totals.store(tiles.output(), tiles.tile(), corner_);
       } else {
         add_stages(accum, params_.tile_stages);
-        accum.store(params_.output, tile_at(params_, tile), corner_);
+        accum.store(tiles.output(), tiles.tile(), corner_);
       }
     }
   }
@@ -49,7 +49,7 @@ class Consumer {
   static constexpr int kGroups = kWarp.tokens / kGroup;
   static constexpr int kSteps = kWarp.depth / kFragment;
 
-  using WarpAccum = Accum<Element, kStrips, kGroups>;
+  using WarpAccum = Accum<Element, Params::kEpilogues, kStrips, kGroups>;
 
   __device__ __forceinline__ void add_stages(WarpAccum& accum, uint32_t stages) {
 #pragma unroll 1
@@ -98,22 +98,27 @@ class Consumer {
   Tokens<kWarp> tokens_;
 };
 
+// Once the ring is set up.
+template <typename Element, Variant kWarp, typename Params>
+__device__ __forceinline__ void run_roles(const Params& params) {
+  const int warp = ptx::warp();
+  const int consumer = warp - (params.producers * kWarpgroupWarps);
+  if (consumer < 0) {
+    Producer<kWarp.depth, kWarp.format, Params>(params, warp / kWarpgroupWarps).run();
+  } else {
+    Consumer<Element, kWarp, Params>(params, consumer).run();
+  }
+}
+
 template <int kIndex>
 inline constexpr Variant kVariant = kVariants[kIndex];
 
 template <typename Element, int kIndex>
 __global__ void __launch_bounds__(kMostWarps* kWarpThreads, 1)
     portable_gemm(const __grid_constant__ Params params) {
-  constexpr Variant kWarp = kVariant<kIndex>;
   set_up_ring(params);
-  // By a shuffle, which tells the compiler that a warp's lanes all go the same way.
-  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / kWarpThreads), 0);
-  const int consumer = warp - (params.producers * kWarpgroupWarps);
-  if (consumer < 0) {
-    Producer<kWarp.depth, kWarp.format>(params, warp / kWarpgroupWarps).run();
-  } else {
-    Consumer<Element, kWarp>(params, consumer).run();
-  }
+  constexpr Variant kWarp = kVariant<kIndex>;
+  run_roles<Element, kWarp>(params);
 }
 
 }  // namespace solgemm::internal::portable

@@ -14,8 +14,9 @@ class PackedCopier {
       : params_(params) {
     const SourceRows rows(params, tile, source, kBoxes * packed::kUnitBytes);
     const int group = warpgroup_thread() / kWarpThreads;
-    source_ = params.units[source - kFirst] + (rows.first * packed::kRowBytes) +
-              (group * packed::kUnitBytes) + (lane() * kVectorBytes);
+    source_ = params.units[source - kFirst] + (tile.expert * params.expert_bytes) +
+              (rows.first * packed::kRowBytes) + (group * packed::kUnitBytes) +
+              (lane() * kVectorBytes);
     passes_ = (ceil_div(rows.count, kGroup) + kWarpgroupWarps - 1 - group) / kWarpgroupWarps;
     target_ = rows.offset + (group * rows.group_pitch) + (lane() * kVectorBytes);
     target_step_ = kWarpgroupWarps * rows.group_pitch;

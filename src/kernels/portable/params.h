@@ -16,7 +16,14 @@ inline constexpr int kBandTiles = 16;  // of tokens, which meet every weight bef
 // The matrices that a stage is filled from. A call with no gate has no kUp.
 enum Source : uint8_t { kTokens, kFirst, kUp, kSources };
 
+class BandedTiles;
+
 struct Params {
+  // The experts' parameters derive from these, and name their own.
+  using Tiles = BandedTiles;
+  static constexpr Epilogues kEpilogues = Epilogues::kAll;
+  static constexpr bool kRouted = false;  // each tile has an expert, and gathers its tokens
+
   int tile_columns;
   int tile_tokens;
   uint32_t token_tiles;
@@ -41,8 +48,15 @@ struct Params {
   InputMatrix dense[kSources];
   const uint8_t* units[kSources - kFirst];  // of packed weights, from their first row on
   int64_t box_bytes;                        // from one box's units to the next one's
+  int64_t expert_bytes;                     // from one matrix of a stack to the next
   PackedIndex index;
   WideOutput output;
+
+  [[nodiscard]] int threads() const {
+    return (producers * kWarpgroupThreads) + (consumers * kWarpThreads);
+  }
 };
+
+Params params_of(const Problem& problem, const Plan& plan, const Geometry& geometry);
 
 }  // namespace solgemm::internal::portable

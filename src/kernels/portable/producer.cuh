@@ -11,23 +11,26 @@
 namespace solgemm::internal::portable {
 
 // Runs ahead of the consumers as far as the ring allows, from one tile into the next.
-template <int kDepth, WeightFormat kFormat>
+template <int kDepth, WeightFormat kFormat, typename Params>
 class Producer {
  public:
   __device__ Producer(const Params& params, int warpgroup)
       : params_(params),
         ring_(params),
-        masks_(params),
+        tiles_(params),
+        masks_(params, tiles_),
         policy_(ptx::cache_policy(params.streams_weights)),
         turn_(warpgroup) {}
 
   __device__ __forceinline__ void run() {
+    if constexpr (Params::kRouted) {
+      gather_tiles();
+    } else {
 #pragma unroll 1
-    for (uint32_t index = blockIdx.x; index < params_.tiles; index += gridDim.x) {
-      const WideTile tile = tile_at(params_, index);
-      masks_.open_tile(index);
-      fill_aligned_stages(tile);
-      fill_ragged_stages(tile);
+      for (; !tiles_.done(); tiles_.advance()) {
+        const WideTile tile = tiles_.tile();
+        fill_tile(tile, AlignedCopier<kDepth>(params_, tile, kTokens));
+      }
     }
     ptx::wait_for_copies();
   }
@@ -57,10 +60,25 @@ class Producer {
     }
   }
 
-  __device__ __forceinline__ void fill_aligned_stages(const WideTile& tile) {
+  __device__ __forceinline__ void gather_tiles() {
+    typename Params::template Gather<kDepth> tokens(params_, tiles_);
+#pragma unroll 1
+    for (; !tiles_.done(); tiles_.advance()) {
+      tokens.open_tile(tiles_);
+      fill_tile(tiles_.tile(), tokens);
+    }
+    tokens.close();
+  }
+
+  __device__ __forceinline__ void fill_tile(const WideTile& tile, const auto& tokens) {
+    masks_.open_tile(tiles_);
+    fill_aligned_stages(tile, tokens);
+    fill_ragged_stages(tile, tokens);
+  }
+
+  __device__ __forceinline__ void fill_aligned_stages(const WideTile& tile, const auto& tokens) {
     const WeightCopier first(params_, tile, kFirst);
     const WeightCopier up(params_, tile, kUp);
-    const AlignedCopier<kDepth> tokens(params_, tile, kTokens);
     for_own_stages(0, params_.aligned_stages, [&](uint32_t step) {
       first.copy(ring_.stage(), step, policy_);
       if (gated()) up.copy(ring_.stage(), step, policy_);
@@ -68,10 +86,11 @@ class Producer {
     });
   }
 
-  __device__ __forceinline__ void fill_ragged_stages(const WideTile& tile) {
+  __device__ __forceinline__ void fill_ragged_stages(const WideTile& tile, const auto& tokens) {
+    constexpr int kLastSource = Params::kRouted ? kFirst : kTokens;
     for_own_stages(params_.aligned_stages, params_.tile_stages, [&](uint32_t step) {
 #pragma unroll 1
-      for (int source = gated() ? kUp : kFirst; source >= kTokens; --source) {
+      for (int source = gated() ? kUp : kFirst; source >= kLastSource; --source) {
         if constexpr (kFormat != WeightFormat::kDense) {
           if (source != kTokens) {
             WeightCopier(params_, tile, source).copy(ring_.stage(), step, policy_);
@@ -80,12 +99,14 @@ class Producer {
         }
         RaggedCopier<kDepth>(params_, tile, source).copy(ring_.stage(), step);
       }
+      if constexpr (Params::kRouted) tokens.copy(ring_.stage(), step);
     });
   }
 
   const Params& params_;
   Ring ring_;
-  MaskShare<kDepth, kFormat> masks_;
+  Params::Tiles tiles_;
+  MaskShare<kDepth, kFormat, Params::kRouted> masks_;
   uint64_t policy_;
   int turn_;  // stages until this warpgroup's next
 };

@@ -53,7 +53,7 @@ class DenseWeightReader : public DenseReader<kWarp.line_bytes()> {
       : DenseReader<kWarp.line_bytes()>(params.weights_offset, first_row + (lane() % kFragment),
                                         lane() / kFragment) {}
 
-  __device__ static void open(uint32_t /*tile*/) {}
+  __device__ static void open(const auto& /*tiles*/) {}
   __device__ static void start_step(uint32_t /*stage*/, int /*step*/) {}
 };
 
@@ -71,14 +71,16 @@ class PackedWeightReader {
     }
   }
 
-  __device__ __forceinline__ void open(uint32_t tile) {
+  __device__ __forceinline__ void open(const auto& tiles) {
+    const WideTile tile = tiles.tile();
     const bool gated = params_.output.epilogue.gated();
-    const int64_t column = tile_at(params_, tile).column + (gated ? first_row_ / 2 : first_row_);
+    const int64_t column = tile.column + (gated ? first_row_ / 2 : first_row_);
 #pragma unroll
     for (int group = 0; group < kGroups; ++group) {
       const int64_t row =
           column + ((gated ? group / 2 : group) * kGroup) + packed::row_of_lane(lane());
-      const uint8_t* bases = params_.index.weights[group % 2].bases;
+      const uint8_t* bases =
+          params_.index.weights[group % 2].bases + (tile.expert * params_.expert_bytes);
       bases_[group] = ptx::load_constant_byte_if(row < params_.output.columns, bases + row);
     }
 #pragma unroll

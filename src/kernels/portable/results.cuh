@@ -13,7 +13,7 @@ namespace solgemm::internal::portable {
 
 // A warp's accumulators of a few groups of tokens, on their way to C: four for each 16 rows of each
 // group.
-template <typename Element, int kStrips, int kGroups>
+template <typename Element, Epilogues kSet, int kStrips, int kGroups>
 struct Piece {
   static constexpr int kRun = 2;
   static constexpr int kAccumCount = 4 * kStrips * kGroups;
@@ -50,8 +50,8 @@ struct Piece {
   }
 
   __device__ __forceinline__ void store(float (&accum)[kAccumCount]) const {
-    run_epilogue<Element>(output, *this, accum);
-    if (!output.epilogue.f32_output) store_rounded(accum);
+    run_epilogue<Element, kSet>(output, *this, accum);
+    if (!writes_f32<kSet>(output.epilogue)) store_rounded(accum);
   }
 
  private:
@@ -104,7 +104,7 @@ struct Piece {
 };
 
 // All of a warp's accumulators, in pieces of at most 32 a thread.
-template <typename Element, int kStrips, int kGroups>
+template <typename Element, Epilogues kSet, int kStrips, int kGroups>
 class Accum {
  public:
   __device__ float* four(int strip, int group) {
@@ -138,7 +138,7 @@ class Accum {
  private:
   static constexpr int kPieceGroups = std::min<int>(kGroups, std::bit_floor(8U / kStrips));
   static constexpr int kPieces = kGroups / kPieceGroups;
-  using OwnPiece = Piece<Element, kStrips, kPieceGroups>;
+  using OwnPiece = Piece<Element, kSet, kStrips, kPieceGroups>;
   static constexpr int kAccumCount = OwnPiece::kAccumCount;
 
   float pieces_[kPieces][kAccumCount] = {};

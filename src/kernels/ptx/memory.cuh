@@ -51,6 +51,17 @@ __device__ inline void copy_chunk(uint32_t target, const void* source, uint64_t 
                : "memory");
 }
 
+// If the chunk is wanted but does not exist, writes zeros and reads nothing.
+__device__ inline void copy_chunk_or_zeros_if(bool wanted, bool exists, uint32_t target,
+                                              const void* source) {
+  asm volatile(
+      "{ .reg .pred p, absent; setp.ne.b32 p, %2, 0; setp.eq.b32 absent, %3, 0;\n"
+      "@p cp.async.cg.shared.global [%0], [%1], 16, absent; }"
+      :
+      : "r"(target), "l"(source), "r"(int{wanted}), "r"(int{exists})
+      : "memory");
+}
+
 // Of 16 or 8 bytes. If they are not wanted, writes zeros and reads nothing.
 template <int kBytes>
 __device__ void copy_or_zeros(bool wanted, uint32_t target, const void* source, uint64_t policy) {
@@ -72,6 +83,27 @@ __device__ void copy_or_zeros(bool wanted, uint32_t target, const void* source, 
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 // Global memory
+
+// These two are for what an overlapped kernel wrote: they stay behind the wait, and pass L1 by.
+
+__device__ inline int load_fresh_word_or(int otherwise, bool wanted, const int* address) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.cg.b32 %0, [%2]; }"
+               : "+r"(otherwise)
+               : "r"(int{wanted}), "l"(address)
+               : "memory");
+  return otherwise;
+}
+
+// Zeros unless wanted.
+__device__ inline uint4 load_fresh_chunk_if(bool wanted, const void* source) {
+  uint4 chunk{};
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %4, 0; @p ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%5]; }"
+      : "+r"(chunk.x), "+r"(chunk.y), "+r"(chunk.z), "+r"(chunk.w)
+      : "r"(int{wanted}), "l"(source)
+      : "memory");
+  return chunk;
+}
 
 // Zero unless wanted. Volatile, so that the compiler starts it here and not where it is used.
 __device__ inline uint32_t load_constant_byte_if(bool wanted, const uint8_t* address) {

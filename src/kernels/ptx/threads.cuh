@@ -62,16 +62,26 @@ __device__ inline void arrive_threads(int barrier_id, uint32_t threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier_id), "r"(threads) : "memory");
 }
 
-// Dependent launch. Both do nothing unless the later kernel was launched to overlap the earlier.
+// Dependent launch. These do nothing unless the later kernel was launched to overlap the earlier,
+// which takes compute capability 9.0.
 
 __device__ inline void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Alone, only if the next kernel is ours and begins with its wait.
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
 // In this order, because other kernels take it that all but the one just before them have ended.
 __device__ inline void wait_then_let_next_kernel_start() {
   wait_for_previous_kernel();
-  asm volatile("griddepcontrol.launch_dependents;");
+  let_next_kernel_start();
 }
 
 template <int kRegisters>
@@ -86,6 +96,7 @@ __device__ void shrink_registers() {
 
 // Makes the compiler compute a value here, and not again or later.
 __device__ inline void pin(uint32_t& value) { asm volatile("" : "+r"(value)); }
+__device__ inline void pin(const uint8_t*& address) { asm volatile("" : "+l"(address)); }
 
 // The same for two values at one point.
 __device__ inline void pin(int& first, int& second) {

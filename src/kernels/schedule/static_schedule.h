@@ -1,8 +1,8 @@
 // The schedule of a matrix product: a persistent grid, whose tiles are dealt out on the host.
 //
-// A schedule is a policy of KernelParams. Other folders read `tile_columns`, `tile_tokens`,
-// `tail_tokens`, `all_tokens`, `cluster` and `last_column`, call its two functions, and find tiles
-// through its Scheduler.
+// A schedule is a policy of KernelParams. Other folders read its constants, `tile_columns`,
+// `tile_tokens`, `tail_tokens`, `all_tokens`, `cluster` and `last_column`, call its two functions,
+// and find tiles through its Scheduler.
 #pragma once
 
 #include <cstdint>
@@ -18,6 +18,7 @@ class StaticScheduler;
 struct StaticSchedule {
   template <bool kSplitK>
   using Scheduler = StaticScheduler<kSplitK>;
+  static constexpr bool kHasClusters = true;
 
   int tile_columns;
   int tile_tokens;

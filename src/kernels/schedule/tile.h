@@ -9,6 +9,8 @@ struct TileOf {
   Index token;
   int columns;
   int tokens;
+  int expert = 0;               // whose weights it takes, if they are a stack
+  bool shares_weights = false;  // with other tiles of that expert
 };
 
 using Tile = TileOf<int>;  // TMA's coordinates have 32 bits

@@ -12,21 +12,21 @@ namespace solgemm::internal {
 //
 // Behind a full ring of copies a load takes microseconds. So each lane loads the bitmaps of another
 // stretch of its slot, and all those are a window. The next window, which may be the next tile's
-// first, is always on its way.
-template <int kStageBoxes>
+// first, is always on its way. In a stack of experts, so is its matrix's header. Otherwise the
+// caller reads the header once.
+template <int kStageBoxes, bool kStacked>
 class MaskFetcher {
  public:
-  static constexpr int64_t kNoTile = -1;
-
   // Of each tile the warp takes `boxes`, from `first_box` on. Both are whole stages.
   __device__ MaskFetcher(const PackedIndex& index, int first_box, int boxes)
       : index_(index), first_box_(first_box), end_box_(first_box + boxes) {}
 
   // Ahead of the first copies, behind which these loads would queue.
-  __device__ void request_first_tile(int64_t column) {
-    column_ = column;
+  __device__ void request_first_tile(const auto& scheduler) {
+    column_ = column_of(scheduler);
+    expert_ = expert_of(scheduler);
     request_window(first_stretch_box());
-    header_ = ptx::load_chunk_if(true, own_weight().header);
+    if constexpr (!kStacked) request_header();
   }
 
   // After that, and before the first fetch.
@@ -35,9 +35,10 @@ class MaskFetcher {
     pool_ = header.spill_or(own_weight().own_pool);
   }
 
-  // Before a tile's first stage, with the column of the tile after it.
-  __device__ __forceinline__ void open_tile(int64_t next_column) {
-    next_column_ = next_column;
+  // Before a tile's first stage, with a scheduler that is at the tile after it.
+  __device__ __forceinline__ void open_tile(const auto& next) {
+    next_column_ = column_of(next);
+    next_expert_ = expert_of(next);
     box_ = first_stretch_box();
     holder_ = kWarpThreads;
 #pragma unroll 1
@@ -52,6 +53,7 @@ class MaskFetcher {
     if (starts_window) {
       window_ = next_window_;
       holder_ = 0;
+      if constexpr (kStacked) read_header();
     }
     if (starts_stretch) {
       left_ = window_.of_lane(holder_ + own_slot());
@@ -85,6 +87,8 @@ class MaskFetcher {
   }
 
  private:
+  static constexpr int64_t kNoTile = -1;
+
   // Of one group.
   struct Stretch {
     uint32_t bitmaps[packed::kStretchSpans];
@@ -116,6 +120,13 @@ class MaskFetcher {
     }
   };
 
+  __device__ static int64_t column_of(const auto& scheduler) {
+    return scheduler.done() ? kNoTile : scheduler.tile().column;
+  }
+  __device__ static int expert_of(const auto& scheduler) {
+    return kStacked ? scheduler.tile().expert : 0;
+  }
+
   [[nodiscard]] __device__ int slot_lanes() const { return packed::kLanes >> index_.slots_log2; }
   [[nodiscard]] __device__ int own_turn() const { return ptx::lane() >> index_.slots_log2; }
   [[nodiscard]] __device__ int own_slot() const {
@@ -131,7 +142,7 @@ class MaskFetcher {
 
   __device__ __forceinline__ void request_window_after(int box) {
     const int end = box + (packed::kStretchBoxes * slot_lanes());
-    if (end >= end_box_) column_ = next_column_;
+    if (end >= end_box_) column_ = next_column_, expert_ = next_expert_;
     request_window(end >= end_box_ ? first_stretch_box() : end);
   }
 
@@ -142,7 +153,7 @@ class MaskFetcher {
     const uint32_t spans = own_slot() < index_.masks.slots && group < groups ? index_.spans : 0;
     const uint32_t stretch = (box / packed::kStretchBoxes) + own_turn();
     const uint32_t first_span = stretch * packed::kStretchSpans;
-    const uint32_t* starts = own_weight().starts + group;
+    const uint32_t* starts = own_weight().starts + expert_words() + group;
     const uint32_t* bitmaps = starts + index_.first_bitmap + (first_span * index_.groups);
 #pragma unroll
     for (uint32_t span = 0; span < packed::kStretchSpans; ++span, bitmaps += index_.groups) {
@@ -150,6 +161,16 @@ class MaskFetcher {
     }
     next_window_.start =
         ptx::load_constant_word_if(first_span < spans, starts + (stretch * index_.groups));
+    if constexpr (kStacked) request_header();
+  }
+
+  __device__ void request_header() {
+    const auto* header = reinterpret_cast<const uint32_t*>(own_weight().header) + expert_words();
+    header_ = ptx::load_chunk_if(!kStacked || column_ != kNoTile, header);
+  }
+
+  [[nodiscard]] __device__ int64_t expert_words() const {
+    return expert_ * (index_.expert_bytes / int64_t{sizeof(uint32_t)});
   }
 
   __device__ static void store_entries(uint32_t masks, const uint32_t (&entries)[kStageBoxes]) {
@@ -174,6 +195,8 @@ class MaskFetcher {
   packed::Pool pool_{};
   int64_t column_ = kNoTile;  // of the next window's tile
   int64_t next_column_ = kNoTile;
+  int expert_ = 0;
+  int next_expert_ = 0;
   int box_ = 0;     // of the next stage
   int holder_ = 0;  // the first lane that holds the next stretch
   Stretch next_window_{};

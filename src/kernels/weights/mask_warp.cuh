@@ -16,16 +16,16 @@ class MaskWarp {
         fetcher_(params.weights.index, Scheduler::split() * params.pipeline.boxes,
                  params.pipeline.boxes) {}
 
-  __device__ void begin() { fetcher_.request_first_tile(column()); }
+  __device__ void begin() { fetcher_.request_first_tile(scheduler_); }
 
   __device__ __forceinline__ void run() {
-    fetcher_.read_header();
+    if constexpr (!kStacked) fetcher_.read_header();
     Ring ring(params_.pipeline);
     Ring replaced = ring.replaced();
 #pragma unroll 1
     while (!scheduler_.done()) {
       scheduler_.advance();
-      fetcher_.open_tile(column());
+      fetcher_.open_tile(scheduler_);
 #pragma unroll 1
       for (int step = 0; step < params_.pipeline.steps; ++step) {
         fetcher_.next_stage([&] {
@@ -34,7 +34,8 @@ class MaskWarp {
           fetcher_.fetch(ring.masks());
           __syncwarp();
           ptx::arrive_after_copies(ring.full_barrier());
-          if (ptx::elect_one()) ptx::arrive(ring.full_barrier());  // for the directory
+          // For the directory.
+          if (kAllLanesArrive || ptx::elect_one()) ptx::arrive(ring.full_barrier());
           ring.advance();
         });
       }
@@ -43,13 +44,12 @@ class MaskWarp {
   }
 
  private:
-  [[nodiscard]] __device__ int64_t column() const {
-    return scheduler_.done() ? MaskFetcher<kBoxes>::kNoTile : scheduler_.tile().column;
-  }
+  static constexpr bool kStacked = Params::Weights::kStacked;
+  static constexpr bool kAllLanesArrive = Params::Weights::kHelperArrivals == 2 * kWarpThreads;
 
   const Params& params_;
   Scheduler scheduler_;
-  MaskFetcher<kBoxes> fetcher_;
+  MaskFetcher<kBoxes, kStacked> fetcher_;
 };
 
 }  // namespace solgemm::internal

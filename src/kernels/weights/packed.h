@@ -20,6 +20,7 @@ struct PackedWeights {
     CUtensorMap second;  // of the up weights; otherwise the same as the first
   };
   using Loader = PackedLoader;
+  static constexpr bool kStacked = false;  // whether tiles differ in their expert
   static constexpr int kHelperWarps = 1;
   static constexpr int kHelperArrivals = kWarpThreads + 1;
 

@@ -46,10 +46,11 @@ class PackedDecoder {
   }
 
   // The lanes of a row take a half each, so that one register waits.
-  __device__ void locate(int tile_column) {
+  __device__ void locate(int tile_column, int expert) {
     const int half = ptx::lane() % kGroups;
     const int row = tile_column + (group(half) * kGroupRows) + packed::row_of_lane(ptx::lane());
-    const uint8_t* bases = layout_.index.weights[is_up(half) ? 1 : 0].bases;
+    const uint8_t* bases =
+        layout_.index.weights[is_up(half) ? 1 : 0].bases + (expert * layout_.index.expert_bytes);
     located_base_ = ptx::load_constant_byte_if(row < columns_, bases + row);
   }
 

@@ -28,6 +28,7 @@ struct PackedIndex {
   int gate_bits;  // of a slot's number: 1 under a gate, else 0
   int slots_log2;
   StageMasks masks;
+  int64_t expert_bytes = 0;  // from one matrix of a stack to the next
 
   static PackedIndex of(const PackedMatrices& matrices, bool gated, const TilePlan& tile,
                         int stage_boxes) {

@@ -132,11 +132,6 @@ void launch(void (*kernel)(Parameters...), int64_t threads, const Dense& weights
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a packing kernel");
 }
 
-void copy(void* target, const void* source, size_t bytes, const Dense& weights) {
-  check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream_of(weights)),
-             "copying a packed buffer's index");
-}
-
 void finish(const Dense& weights) {
   check_cuda(cudaStreamSynchronize(stream_of(weights)), "waiting for the packing kernels");
 }
@@ -148,6 +143,12 @@ void refuse_capture(const Dense& weights) {
   if (status == cudaStreamCaptureStatusNone) return;
   throw Failure(SOLGEMM_INVALID_ARGUMENT,
                 "stream is being captured, and packing must wait for it: pack before the capture");
+}
+
+void copy(const Dense& weights, void* target, const void* source, size_t bytes) {
+  refuse_capture(weights);
+  check_cuda(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream_of(weights)),
+             "copying a packed buffer's index");
 }
 
 // The survey's results pass through here, because freeing device memory waits for every stream.
@@ -174,14 +175,9 @@ void survey(const Dense& weights, std::span<GroupSurvey> groups) {
     batch.rows -= first * kUnitRows;
     launch(survey_groups, std::ssize(found) * kThreads, weights, batch,
            static_cast<GroupSurvey*>(results));
-    copy(found.data(), results, found.size_bytes(), weights);
+    copy(weights, found.data(), results, found.size_bytes());
   }
   finish(weights);
-}
-
-void write(const Dense& weights, std::span<const uint8_t> bytes, uint8_t* target) {
-  refuse_capture(weights);
-  copy(target, bytes.data(), bytes.size(), weights);
 }
 
 void encode(const Dense& weights, const Target& target) {
@@ -189,7 +185,6 @@ void encode(const Dense& weights, const Target& target) {
   if (groups * target.layout.spans() > 0) {
     launch(encode_groups, groups * kThreads, weights, weights, target);
   }
-  finish(weights);
 }
 
 void decode(const Matrix& matrix, const Dense& weights) {
@@ -199,6 +194,6 @@ void decode(const Matrix& matrix, const Dense& weights) {
 
 }  // namespace
 
-Packer gpu_packer() { return {survey, write, encode, decode}; }
+Packer gpu_packer() { return {survey, copy, encode, finish, decode}; }
 
 }  // namespace solgemm::internal::packed

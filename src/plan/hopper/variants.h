@@ -123,6 +123,13 @@ constexpr const Family* family_of(const MainLoop& loop) {
   return nullptr;
 }
 
+// Its place in kFamilies.
+constexpr int packed_family(int blocks, int stage_boxes) {
+  const MainLoop loop{
+      .format = WeightFormat::kPacked, .blocks = blocks, .stage_boxes = stage_boxes};
+  return static_cast<int>(family_of(loop) - kFamilies.data());
+}
+
 constexpr bool is_built(const Variant& variant) {
   const Family* family = family_of(variant.loop);
   return family != nullptr && family->has(variant.epilogues, variant.width);

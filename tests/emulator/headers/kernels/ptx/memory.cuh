@@ -27,6 +27,10 @@ inline void copy_chunk(uint32_t target, const void* source, uint64_t /*policy*/ 
   copy_or_zeros<sizeof(uint4)>(true, target, source);
 }
 
+inline void copy_chunk_or_zeros_if(bool wanted, bool exists, uint32_t target, const void* source) {
+  if (wanted) copy_or_zeros<sizeof(uint4)>(exists, target, source);
+}
+
 inline void wait_for_copies() { emulator::wait_for_all_async_copies(); }
 
 inline uint32_t load_constant_byte_if(bool wanted, const uint8_t* address) {
@@ -43,6 +47,15 @@ inline uint4 load_chunk_if(bool wanted, const void* source) {
   uint4 chunk{};
   if (wanted) emulator::load_global(&chunk, source, sizeof chunk);
   return chunk;
+}
+
+inline int load_fresh_word_or(int otherwise, bool wanted, const int* address) {
+  if (wanted) emulator::load_global(&otherwise, address, sizeof otherwise);
+  return otherwise;
+}
+
+inline uint4 load_fresh_chunk_if(bool wanted, const void* source) {
+  return load_chunk_if(wanted, source);
 }
 
 inline void copy_to_global(void* target, uint32_t source, int bytes) {

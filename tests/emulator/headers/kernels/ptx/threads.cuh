@@ -30,6 +30,7 @@ inline void arrive_threads(int barrier_id, uint32_t threads) {
   emulator::arrive_on_named_barrier(barrier_id, static_cast<int>(threads));
 }
 
+inline void let_next_kernel_start() {}
 inline void wait_then_let_next_kernel_start() { wait_for_previous_kernel(); }
 
 // Registers are not emulated.
