@@ -23,6 +23,12 @@ inline std::string to_text(Sizes sizes) {
   return "[" + text + "]";
 }
 
+[[noreturn]] inline void refuse(const char* name, const std::string& found,
+                                const std::string& expected) {
+  throw std::runtime_error(std::string("solgemm: ") + name + " " + found + "; expected " +
+                           expected);
+}
+
 class Operand {
  public:
   // The tensor must outlive this view of it.
@@ -84,20 +90,20 @@ class Operand {
 
   void require_16_bits() const {
     if (dtype_ != aoti_torch_dtype_bfloat16() && dtype_ != aoti_torch_dtype_float16()) {
-      refuse("has dtype " + dtype_name(dtype_), "float16 or bfloat16");
+      refuse_dtype("float16 or bfloat16");
     }
   }
 
   void require_bfloat16() const {
     if (dtype_ != aoti_torch_dtype_bfloat16()) {
-      refuse("has dtype " + dtype_name(dtype_), "bfloat16: only bf16 can be packed");
+      refuse_dtype("bfloat16: only bf16 can be packed");
     }
   }
 
   // `source` is the argument that decides the type.
   void require_dtype(int32_t dtype, const char* source) const {
     if (dtype_ != dtype) {
-      refuse("has dtype " + dtype_name(dtype_), dtype_name(dtype) + ", as " + source);
+      refuse_dtype(dtype_name(dtype) + ", as " + source);
     }
   }
 
@@ -107,13 +113,16 @@ class Operand {
     }
   }
 
+  [[noreturn]] void refuse_dtype(const std::string& expected) const {
+    refuse("has dtype " + dtype_name(dtype_), expected);
+  }
+
   [[noreturn]] void refuse_shape(const std::string& expected) const {
     refuse("has shape " + to_text(sizes_), expected);
   }
 
   [[noreturn]] void refuse(const std::string& found, const std::string& expected) const {
-    throw std::runtime_error(std::string("solgemm: ") + name_ + " " + found + "; expected " +
-                             expected);
+    binding::refuse(name_, found, expected);
   }
 
  private:

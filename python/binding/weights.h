@@ -9,13 +9,24 @@
 
 namespace solgemm::binding {
 
+[[noreturn]] inline void refuse_strides(const Operand& weight) {
+  weight.refuse("has strides " + to_text(weight.strides()),
+                "contiguous rows. Weights are never copied: call .contiguous() on it once");
+}
+
 inline int64_t weight_stride(const Operand& weight) {
   const std::optional<int64_t> stride = weight.row_stride();
-  if (!stride) {
-    weight.refuse("has strides " + to_text(weight.strides()),
-                  "contiguous rows. Weights are never copied: call .contiguous() on it once");
-  }
+  if (!stride) refuse_strides(weight);
   return *stride;
+}
+
+// Of [experts, rows, columns], whose experts may lie any distance apart.
+inline int64_t stacked_row_stride(const Operand& stack) {
+  const int64_t columns = stack.columns();
+  if (stack.rows() == 0 || columns == 0) return columns;
+  const int64_t stride = stack.sizes()[1] == 1 ? columns : stack.strides()[1];
+  if (stride < columns || (columns > 1 && stack.strides()[2] != 1)) refuse_strides(stack);
+  return stride;
 }
 
 inline solgemm_dtype weight_dtype(const Operand& weight) {
@@ -35,8 +46,9 @@ inline solgemm_packed packed_weights(const Operand& buffer, Sizes shape) {
   packed.struct_size = sizeof(packed);
   packed.data = const_cast<void*>(buffer.data());
   packed.bytes = byte_count(buffer);
-  packed.rows = shape[0];
-  packed.columns = shape[1];
+  packed.experts = shape.size() == 3 ? shape[0] : 0;
+  packed.rows = shape[shape.size() - 2];
+  packed.columns = shape.back();
   packed.backend = buffer.on_cuda() ? SOLGEMM_CUDA : SOLGEMM_CPU;
   return packed;
 }

@@ -33,6 +33,14 @@ def test_toy_run(command, ratios, monkeypatch, capsys):
     assert len(re.findall(r"\(\S+ to \S+\)", capsys.readouterr().out)) == ratios
 
 
+def test_toy_run_of_experts(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(BENCHMARKS)
+    flags = "--toy --rounds 1 --batch 3 --model gemma-4 nemotron-3"
+    monkeypatch.setattr("sys.argv", ["experts", *flags.split()])
+    runpy.run_path(str(BENCHMARKS / "experts.py"), run_name="__main__")
+    assert len(re.findall(r"\(worst \S+\)", capsys.readouterr().out)) == 2
+
+
 def test_the_random_weights_have_their_share_of_exceptions():
     weight = torch.randn(2048, 2048).bfloat16()
     runpy.run_path(str(BENCHMARKS / "weights.py"))["add_exceptions"](weight)

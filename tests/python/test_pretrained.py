@@ -2,12 +2,13 @@ import copy
 
 import pytest
 import torch
-from reference import ROOT, relative_error
+from reference import ROOT, relative_error, same_bits
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import solgemm
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL_WITH_EXPERTS = "ibm-granite/granite-3.1-1b-a400m-instruct"
 TEXTS = [
     "A matrix product multiplies each row of one matrix by each column of another, and adds the "
     "products up. Most of the time that a language model takes is spent on exactly this.",
@@ -67,3 +68,20 @@ def test_packed_logits_have_the_same_bits_from_12_bits_a_weight(pretrained, devi
     assert len(weights) == 7 * model.config.num_hidden_layers
     assert bits <= 12.1
     assert torch.equal(logits(model, prompts), expected)
+
+
+@torch.no_grad()
+def test_experts_agree_with_those_of_a_real_layer(device):
+    model = AutoModelForCausalLM.from_pretrained(
+        MODEL_WITH_EXPERTS, dtype=torch.bfloat16, num_hidden_layers=1
+    ).to(device)
+    own, calls = model.model.layers[0].block_sparse_moe.experts, []
+    own.register_forward_hook(lambda _, inputs, output: calls.append((*inputs, output)))
+    model.model(torch.arange(300, 1500, 6, device=device)[None])
+    x, ids, weights, theirs = calls[0]
+    stacks = own.gate_up_proj, own.down_proj
+    ours = solgemm.experts(x, *stacks, ids, weights)
+    assert same_bits(solgemm.experts(x, *map(solgemm.pack, stacks), ids, weights), ours)
+    assert relative_error(ours, theirs) < 0.006
+    exact = own.float()(x.float(), ids, weights.float())
+    assert relative_error(ours, exact) < relative_error(theirs, exact)

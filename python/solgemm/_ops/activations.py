@@ -1,4 +1,4 @@
-"""The activations of gated products. Another one is another row of the table."""
+"""The activations of gated products and of experts. Another one is another row of a table."""
 
 from collections.abc import Callable
 from functools import partial
@@ -39,3 +39,42 @@ def gelu_name(approximate: str) -> str:
     if approximate not in ("none", "tanh"):
         raise RuntimeError(f"solgemm: approximate is {approximate!r}; expected 'none' or 'tanh'")
     return "gelu" if approximate == "none" else "gelu_tanh"
+
+
+class ExpertActivation(NamedTuple):
+    """As Activation, of all that an expert's first product gives."""
+
+    number: int  # its solgemm_activation
+    function: Callable[[Tensor], Tensor]
+    backward: Callable[[Tensor, Tensor], Tensor]
+
+
+def _gated(number: int, activation: Activation) -> ExpertActivation:
+    def function(both: Tensor) -> Tensor:
+        gate, up = both.chunk(2, -1)
+        return activation.function(gate) * up
+
+    def backward(grad: Tensor, both: Tensor) -> Tensor:
+        gate, up = both.chunk(2, -1)
+        return torch.cat(
+            (activation.backward(grad * up, gate), grad * activation.function(gate)), -1
+        )
+
+    return ExpertActivation(number, function, backward)
+
+
+EXPERT_ACTIVATIONS = {
+    "silu": _gated(0, ACTIVATIONS["silu"]),
+    "gelu": _gated(1, ACTIVATIONS["gelu"]),
+    "gelu_tanh": _gated(2, ACTIVATIONS["gelu_tanh"]),
+    "relu2": ExpertActivation(
+        3, lambda up: up.relu().square(), lambda grad, up: 2 * grad * up.relu()
+    ),
+}
+
+
+def expert_activation(name: str) -> ExpertActivation:
+    if name not in EXPERT_ACTIVATIONS:
+        known = ", ".join(map(repr, EXPERT_ACTIVATIONS))
+        raise RuntimeError(f"solgemm: activation is {name!r}; expected one of {known}")
+    return EXPERT_ACTIVATIONS[name]

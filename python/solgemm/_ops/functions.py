@@ -20,8 +20,8 @@ from solgemm._ops.launch import CONSTANT_WEIGHTS, GATES, output_option, product,
 from solgemm._torch import has_autocast, is_intercepted
 from solgemm._weights.tensor import FUNCTIONS, PackedWeight, as_operands, dense_values
 
-_PLAIN = (Tensor, Parameter)
-_PLAIN_OR_PACKED = (*_PLAIN, PackedWeight)
+PLAIN = (Tensor, Parameter)
+PLAIN_OR_PACKED = (*PLAIN, PackedWeight)
 UNTUNED_KERNELS = ("cpu", "portable")
 
 
@@ -93,6 +93,8 @@ def supports(weight: Tensor) -> bool:
     """Whether a tuned kernel serves this weight well where it lies, packed or dense."""
     if not isinstance(weight, Tensor):
         raise TypeError(f"solgemm: weight is a {type(weight).__name__}; expected a tensor")
+    if weight.dim() > 2:
+        return False
     shape: tuple[int, ...] = ()
     if type(weight) is PackedWeight and weight._memory.is_packed and weight._is_matrix:
         shape, weight = weight._matrix_shape, weight._buffer
@@ -126,10 +128,10 @@ def multiply(
     """Chooses the operator, training or inference. `third` is the bias, or a gate's up weight."""
     if (
         is_compiling()
-        or type(x) not in _PLAIN
-        or type(weight) not in _PLAIN_OR_PACKED
-        or (third is not None and type(third) not in _PLAIN_OR_PACKED)
-        or (out is not None and type(out) not in _PLAIN)
+        or type(x) not in PLAIN
+        or type(weight) not in PLAIN_OR_PACKED
+        or (third is not None and type(third) not in PLAIN_OR_PACKED)
+        or (out is not None and type(out) not in PLAIN)
         or is_intercepted()
         or (has_autocast() and not _have_autocast_dtype(x, weight, third))
     ):

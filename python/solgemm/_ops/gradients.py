@@ -1,7 +1,6 @@
 """The derivatives of the product operator, in reverse and in forward mode.
 
-They are PyTorch operations, so they can be differentiated again. They are registered as the
-operator's own, not wrapped around it, so traced graphs and every level of torch.func find them.
+They are PyTorch operations, so they can be differentiated again.
 """
 
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
@@ -17,39 +16,18 @@ from torch.autograd import Function, forward_ad
 
 from solgemm import _torch
 from solgemm._native import operators
+from solgemm._ops import autograd
 from solgemm._ops.activations import ACTIVATIONS
 from solgemm._ops.launch import product_operator
-from solgemm._weights.tensor import PackedWeight
-
-_PYTHON = torch.DispatchKey.Python
 
 
 def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -> list[Tensor]:
     results = 3 if options.get("preactivations") else 1
-    grad_mode, forward_mode = torch.is_grad_enabled(), _torch.is_forward_grad_enabled()
-    if grad_mode and any(tensor is not None and tensor.requires_grad for tensor in tensors):
+    if autograd.needs_gradient(tensors):
         options = _for_training(options)
-    elif _has_no_derivative(keys, tensors):
+    elif autograd.has_no_derivative(keys, tensors):
         return product_operator(*tensors, **options)  # as compiled inference does at every call
-
-    def run() -> list[Tensor]:
-        below = keys & _torch.KEYS_AFTER_AUTOGRAD
-        # An autograd function turns both modes off, but outer levels of torch.func need them.
-        with (
-            torch.set_grad_enabled(grad_mode),
-            _torch.set_forward_grad_enabled(forward_mode),
-            _torch.below_autograd(),
-        ):
-            outputs: list[Tensor] = operators._product.default.redispatch(
-                below, *tensors, **options
-            )
-        return outputs
-
-    if _torch.has_transforms():
-        with _torch.single_level_functions():
-            outputs = _ProductAtOneLevel.apply(*tensors, options, run)
-    else:
-        outputs = Product.apply(*tensors, options, run)  # type: ignore[no-untyped-call]
+    outputs = autograd.recorded(Product, operators._product.default, keys, tensors, options)
     return list(outputs[:results])
 
 
@@ -64,17 +42,6 @@ def recorded_product(*tensors: Any, **options: Any) -> Tensor:
 def _for_training(options: dict[str, Any]) -> dict[str, Any]:
     # Backward needs gate and up, and an optimiser writes the weights.
     return options | {"preactivations": bool(options.get("activation")), "constant_weights": False}
-
-
-def _has_no_derivative(keys: torch.DispatchKeySet, tensors: tuple[Tensor, ...]) -> bool:
-    if keys.has(_PYTHON) or _torch.has_transforms():
-        return False
-    return not any(
-        tensor is not None
-        and not tensor.is_inference()
-        and _torch.unpack_dual(tensor, 0)[1] is not None
-        for tensor in tensors
-    )
 
 
 class Product(Function):
@@ -114,29 +81,13 @@ class Product(Function):
             return jvp(ctx, x, weight, up_weight, *tangents[:4])
 
 
-class _ProductAtOneLevel(_torch.SingleLevelFunction):  # type: ignore[misc]
-    """For torch.func, whose levels the dispatcher goes through. Compiled autograd refuses it."""
-
-    forward = staticmethod(Product.forward)
-    backward = staticmethod(Product.backward)
-    jvp = staticmethod(Product.jvp)
-
-
 def _rows(tensor: Tensor) -> Tensor:
     # Not -1, which is ambiguous for an empty tensor.
     return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
 
 def _dense(ctx: Any, weight: Tensor, grad: Tensor | None = None) -> Tensor:
-    """Unpacks a packed weight, once `grad` is there. One that may be differentiated stays."""
-    after = None if grad is None or type(grad) is Tensor else grad.detach()
-    if shape := ctx.options.get("packed_shape"):
-        dense: Tensor = operators._unpack(weight, shape, after)
-        return dense
-    differentiated = torch.is_grad_enabled() or _torch.in_forward_ad()
-    if isinstance(weight, PackedWeight) and not differentiated:
-        return weight._values(after)
-    return weight
+    return autograd.dense_weight(weight, ctx.options.get("packed_shape"), grad)
 
 
 def _gate_and_up_weights(

@@ -12,7 +12,7 @@ from solgemm._native import operators
 from solgemm._ops.activations import ACTIVATIONS
 from solgemm._torch import current_gpu, empty_strided_cpu, empty_strided_cuda, unwrapped
 from solgemm._weights.buffer import note_capture
-from solgemm._weights.memory import Shape
+from solgemm._weights.memory import Shape, contiguous_strides
 
 # The options of a product are one number, as in the binding.
 CONSTANT_WEIGHTS = 1
@@ -22,8 +22,8 @@ _LARGEST_SM_LIMIT = 2**16 - 1
 _GATED = _SM_LIMIT_UNIT << 16  # or more
 GATES = {name: _GATED * activation.epilogue for name, activation in ACTIVATIONS.items()}
 # What the binding leaves to do, if anything.
-_NEEDS_PLAINER_LAYOUT = 1
-_MAY_BE_CAPTURED = 2
+NEEDS_PLAINER_LAYOUT = 1
+MAY_BE_CAPTURED = 2
 
 _ALIGNED_ELEMENTS = 8
 _gemm = unwrapped(operators._gemm.default)
@@ -45,15 +45,8 @@ def product(
     """
     if out is None:
         halved = third is None and options >= _GATED
-        shape, strides = _result_layout(x.shape, packed_shape or weight.shape, halved)
-        dtype = torch.float32 if options & FLOAT32 else x.dtype
-        # Compiled graphs allocate so, faster than new_empty, but only on the current device.
-        if x.is_cuda and x.get_device() == current_gpu():
-            out = empty_strided_cuda(shape, strides, dtype)
-        elif x.is_cpu:
-            out = empty_strided_cpu(shape, strides, dtype)
-        else:
-            out = x.new_empty(shape, dtype=dtype)
+        shape = _known_result_shape(x.shape, packed_shape or weight.shape, halved)
+        out = empty_beside(x, shape, torch.float32 if options & FLOAT32 else x.dtype)
     gemm = _gemm_keeping if preactivations else _gemm
     rest = (*preactivations, *packed_shape) if preactivations else packed_shape
     if rest:
@@ -62,14 +55,14 @@ def product(
         left_to_do = gemm(x, weight, out, third, options)
     if not left_to_do:
         return out
-    if left_to_do == _NEEDS_PLAINER_LAYOUT:
+    if left_to_do == NEEDS_PLAINER_LAYOUT:
         if options < _GATED and third is not None:
             third = third.expand((packed_shape or weight.shape)[:-1] or 1).contiguous()
         target = out if out.is_contiguous() else out.new_empty(out.shape)
         left_to_do = gemm(_aligned_copy(x), weight, target, third, options, *rest)
         if target is not out:
             out.copy_(target)
-    if left_to_do == _MAY_BE_CAPTURED and is_current_stream_capturing():
+    if left_to_do == MAY_BE_CAPTURED and is_current_stream_capturing():
         note_capture(weight)
         if options >= _GATED and third is not None:
             note_capture(third)
@@ -113,14 +106,24 @@ def result_shape(x_shape: Shape, weight_shape: Sequence[int], halved: bool) -> S
     return (*x_shape[:-1], weight_shape[0] // 2 if halved else weight_shape[0])
 
 
+_known_result_shape = lru_cache(maxsize=4096)(result_shape)
+
+
+def empty_beside(x: Tensor, shape: Shape, dtype: torch.dtype) -> Tensor:
+    # Compiled graphs allocate so, faster than new_empty, but only on the current device.
+    empty: Tensor
+    if x.is_cuda and x.get_device() == current_gpu():
+        empty = empty_strided_cuda(*_contiguous_layout(shape), dtype)
+    elif x.is_cpu:
+        empty = empty_strided_cpu(*_contiguous_layout(shape), dtype)
+    else:
+        empty = x.new_empty(shape, dtype=dtype)
+    return empty
+
+
 @lru_cache(maxsize=4096)
-def _result_layout(x_shape: Shape, weight_shape: Shape, halved: bool) -> tuple[Shape, Shape]:
-    shape = result_shape(x_shape, weight_shape, halved)
-    strides, step = [], 1
-    for size in reversed(shape):
-        strides.append(step)
-        step *= size or 1
-    return shape, tuple(strides[::-1])
+def _contiguous_layout(shape: Shape) -> tuple[Shape, Shape]:
+    return tuple(shape), contiguous_strides(shape)
 
 
 def output_option(out_dtype: torch.dtype | None, x: Tensor) -> int:
@@ -130,9 +133,13 @@ def output_option(out_dtype: torch.dtype | None, x: Tensor) -> int:
 
 
 def sm_limit_option(sm_limit: int) -> int:
+    return _SM_LIMIT_UNIT * sm_limit_of(sm_limit)
+
+
+def sm_limit_of(sm_limit: int) -> int:
     if not isinstance(sm_limit, (int, Integral)) or sm_limit < 0:
         raise RuntimeError(f"solgemm: sm_limit is {sm_limit!r}; expected a number of SMs, or None")
-    return _SM_LIMIT_UNIT * min(int(sm_limit), _LARGEST_SM_LIMIT)
+    return min(int(sm_limit), _LARGEST_SM_LIMIT)
 
 
 def _aligned_copy(x: Tensor) -> Tensor:

@@ -7,8 +7,7 @@ is one call of `_product`, which alone has the rules for devices, fakes, gradien
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from operator import getitem
 from typing import Any
 
@@ -17,69 +16,21 @@ from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import ProxyTorchDispatchMode, get_proxy_slot
 from torch.utils.flop_counter import register_flop_formula
 
-from solgemm import _torch
 from solgemm._native import operators
 from solgemm._ops import gradients, launch
 from solgemm._ops.activations import gelu_name
+from solgemm._ops.registration import check_devices, define, define_public, library
 from solgemm._weights import buffer
 from solgemm._weights.tensor import PackedWeight, as_operands, dense_values
 
 _LINEAR = "Tensor x, Tensor weight, Tensor? bias=None"
 _GATED = "Tensor x, Tensor weight, Tensor? up_weight=None"
-_AUTOCAST_KEYS = {"cpu": torch.DispatchKey.AutocastCPU, "cuda": torch.DispatchKey.AutocastCUDA}
-
-_library = torch.library.Library("solgemm", "FRAGMENT")
-
-
-def define(
-    schema: str, kernel: Callable[..., object], fake: Callable[..., object], *tags: torch.Tag
-) -> None:
-    name = _library.define(schema, tags=tags)
-    _library.impl(name, kernel, "CPU")
-    _library.impl(name, kernel, "CUDA")
-    torch.library.register_fake(f"solgemm::{name}", fake, lib=_library)
-
-
-def _define_public(schema: str, function: Callable[..., Tensor]) -> None:
-    name = _library.define(schema)
-    _library.impl(name, function, "CompositeImplicitAutograd")
-    _library.impl(name, function, "FuncTorchBatchedDecomposition")
-    operator = getattr(operators, name).default
-    for device_type, key in _AUTOCAST_KEYS.items():
-        _library.impl(name, partial(_autocast, operator, device_type), key.name)
-
-
-def _autocast(operator: Any, device_type: str, *tensors: Any, **options: Any) -> Any:
-    dtype = torch.get_autocast_dtype(device_type)
-    cast = [_cast(tensor, dtype) for tensor in tensors]
-    if any(new is not old for new, old in zip(cast[1:], tensors[1:], strict=True)):
-        options.pop("constant_weights", None)  # the cast writes them just before they are read
-    with _torch.without_keys(torch.DispatchKeySet(_AUTOCAST_KEYS[device_type])):
-        return operator(*cast, **options)
-
-
-def _cast(tensor: Tensor | None, dtype: torch.dtype) -> Tensor | None:
-    if tensor is None or not tensor.is_floating_point() or tensor.dtype in (dtype, torch.float64):
-        return tensor
-    if tensor.is_cuda and tensor.requires_grad and tensor.is_leaf:
-        # Autocast casts a parameter once for the whole region, and this returns a view of that.
-        tensor = torch.einsum("...", tensor)
-    return tensor.to(dtype)
-
-
-def _check_devices(weight: Tensor, **others: Tensor | None) -> None:
-    # One meta tensor sends the whole call to the fake, which must not pass for a result.
-    for name, tensor in others.items():
-        if tensor is not None and tensor.device != weight.device:
-            raise RuntimeError(
-                f"solgemm: {name} is on {tensor.device}; expected {weight.device}, as weight"
-            )
 
 
 def _fake_product(
     x: Tensor, weight: Tensor, up_weight: Tensor | None, bias: Tensor | None, **options: Any
 ) -> list[Tensor]:
-    _check_devices(weight, x=x, up_weight=up_weight, bias=bias)
+    check_devices(weight=weight, x=x, up_weight=up_weight, bias=bias)
     halved = bool(options.get("activation")) and up_weight is None
     shape = launch.result_shape(x.shape, options.get("packed_shape") or weight.shape, halved)
     as_float32 = launch.output_option(options.get("out_dtype"), x)
@@ -88,7 +39,7 @@ def _fake_product(
 
 
 def _fake_gemm(x: Tensor, weight: Tensor, out: Tensor, third: Tensor | None, *_: Any) -> int:
-    _check_devices(weight, x=x, bias_or_up_weight=third, out=out)
+    check_devices(weight=weight, x=x, bias_or_up_weight=third, out=out)
     return 0
 
 
@@ -147,7 +98,7 @@ def _linear_out(
 
 
 def _fake_linear_out(x: Tensor, weight: Tensor, bias: Tensor | None, out: Tensor, **_: Any) -> None:
-    _check_devices(weight, x=x, bias=bias, out=out)
+    check_devices(weight=weight, x=x, bias=bias, out=out)
 
 
 def _linear_out_flops(x: Sequence[int], weight: Sequence[int], *_: Any, **__: Any) -> int:
@@ -180,13 +131,13 @@ define(
     launch.product_operator,
     _fake_product,
 )
-_library.impl("_product", gradients.autograd_kernel, "Autograd", with_keyset=True)
-torch.library.register_vmap("solgemm::_product", _batched_product, lib=_library)
+library.impl("_product", gradients.autograd_kernel, "Autograd", with_keyset=True)
+torch.library.register_vmap("solgemm::_product", _batched_product, lib=library)
 torch.library.register_torch_dispatch(
-    "solgemm::_product", ProxyTorchDispatchMode, _traced_product, lib=_library
+    "solgemm::_product", ProxyTorchDispatchMode, _traced_product, lib=library
 )
 torch.library.register_torch_dispatch(
-    "solgemm::_product", PackedWeight, _packed_product, lib=_library
+    "solgemm::_product", PackedWeight, _packed_product, lib=library
 )
 register_flop_formula(operators._product)(_flops)
 
@@ -217,10 +168,10 @@ define(
 )
 
 for _name in ("_gemm", "_gemm_keeping"):
-    _library.impl(_name, _fake_gemm, "Meta")
-    _library.impl(_name, torch.library.fallthrough_kernel, "Autograd")
+    library.impl(_name, _fake_gemm, "Meta")
+    library.impl(_name, torch.library.fallthrough_kernel, "Autograd")
 
 _OPTIONS = "bool constant_weights=False, int? sm_limit=None"
-_define_public(f"linear({_LINEAR}, *, ScalarType? out_dtype=None, {_OPTIONS}) -> Tensor", _linear)
-_define_public(f"swiglu({_GATED}, *, {_OPTIONS}) -> Tensor", _swiglu)
-_define_public(f"geglu({_GATED}, *, str approximate='none', {_OPTIONS}) -> Tensor", _geglu)
+define_public(f"linear({_LINEAR}, *, ScalarType? out_dtype=None, {_OPTIONS}) -> Tensor", _linear)
+define_public(f"swiglu({_GATED}, *, {_OPTIONS}) -> Tensor", _swiglu)
+define_public(f"geglu({_GATED}, *, str approximate='none', {_OPTIONS}) -> Tensor", _geglu)

@@ -1,4 +1,4 @@
-"""The bytes of a packed matrix, as a plain tensor.
+"""The bytes of a packed matrix, or of a stack of experts' matrices, as a plain tensor.
 
 A buffer never moves or changes its size, since compilers and CUDA graphs rely on both. A pool of
 masks that it has no room for goes to a spill: a second tensor, whose address the buffer holds.
@@ -6,7 +6,7 @@ masks that it has no room for goes to a spill: a second tensor, whose address th
 
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -28,6 +28,7 @@ class Ledger:
 
     spills: tuple[Tensor | None, ...] = ()  # of the latest write, or compiled graph's writes
     earlier_spills: tuple[Tensor | None, ...] = ()  # which that graph may still be reading
+    expert_spills: dict[int, Tensor | None] = field(default_factory=dict)  # of writes since then
     owner: Callable[[], Any] = _nothing  # a weak reference to its Memory
     mirror: Callable[[], Tensor | None] = _nothing  # dense memory that older graphs may read
 
@@ -49,7 +50,8 @@ def mirror_into(buffer: Tensor, dense: Tensor) -> None:
 
 def spilled_bytes(buffer: Tensor) -> int:
     ledger = ledger_of(buffer)
-    return sum(each.nbytes for each in ledger.spills or ledger.earlier_spills if each is not None)
+    spills = *(ledger.spills or ledger.earlier_spills), *ledger.expert_spills.values()
+    return sum(each.nbytes for each in spills if each is not None)
 
 
 def empty_for(weight: Tensor) -> Tensor:
@@ -78,6 +80,20 @@ def repack(weight: Tensor, buffer: Tensor, spill_bytes: int | None = None) -> No
     """Writes any values in place or, if memory runs out, nothing."""
     ledger = ledger_of(buffer)
     ledger.spills, ledger.earlier_spills = (_write(weight, buffer, ledger, spill_bytes),), ()
+    ledger.expert_spills = {}
+
+
+def repack_experts(weights: Tensor, buffer: Tensor, experts: range, total: int) -> None:
+    """As `repack`, for some of a stack's experts, at their cost alone."""
+    ledger, weights = ledger_of(buffer), _for_packing(weights)
+    matrices = dict(zip(experts, weights, strict=True))
+    sizes = {e: operators._spill_size(matrix, buffer, e, total) for e, matrix in matrices.items()}
+    spills = {expert: buffer.new_empty(size) for expert, size in sizes.items() if size}
+    if (mirror := ledger.mirror()) is not None:
+        mirror[experts.start : experts.stop] = weights
+    for expert, matrix in matrices.items():
+        operators._pack_into(matrix, buffer, spills.get(expert), expert, total)
+        ledger.expert_spills[expert] = spills.get(expert)
 
 
 def begin_compiled_writes(buffer: Tensor) -> Tensor:
@@ -87,8 +103,11 @@ def begin_compiled_writes(buffer: Tensor) -> Tensor:
     outlive them.
     """
     ledger, token = ledger_of(buffer), buffer.new_empty(1)
-    if ledger.spills:
-        ledger.earlier_spills, ledger.spills = ledger.spills, ()
+    ledger.earlier_spills = (
+        *(ledger.spills or ledger.earlier_spills),
+        *ledger.expert_spills.values(),
+    )
+    ledger.spills, ledger.expert_spills = (), {}
     vars(token.untyped_storage())[_LEDGER] = ledger
     return token
 
@@ -111,12 +130,18 @@ def _write(
     return spill
 
 
-def unpack(buffer: Tensor, shape: Sequence[int]) -> Tensor:
+def unpack(buffer: Tensor, shape: Sequence[int], experts: range | None = None) -> Tensor:
+    """All of it, or those experts of a stack."""
     if graphs.is_capturing(buffer):
         note_capture(buffer)
-    weight = buffer.new_empty(shape, dtype=torch.bfloat16)
-    operators._unpack_into(buffer, weight)
-    return weight
+    if experts is None:
+        weight = buffer.new_empty(shape, dtype=torch.bfloat16)
+        operators._unpack_into(buffer, weight)
+        return weight
+    weights = buffer.new_empty((len(experts), *shape[1:]), dtype=torch.bfloat16)
+    for expert, matrix in zip(experts, weights, strict=True):
+        operators._unpack_into(buffer, matrix, expert, shape[0])
+    return weights
 
 
 def _for_packing(weight: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ Lent memory is dense, so that others can write it at any time. It is packed agai
 multiplied by, if nobody else holds it then. Once its address is known outside, it is pinned.
 """
 
+import math
 import threading
 import weakref
 from collections import deque
@@ -27,14 +28,18 @@ Shape = tuple[int, ...]
 _recently_assigned: "deque[weakref.ref[Memory]]" = deque(maxlen=2)
 
 
+def contiguous_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(size or 1 for size in shape[dim + 1 :]) for dim in range(len(shape)))
+
+
 class Memory:
     def __init__(self, tensor: Tensor, shape: Shape) -> None:
-        """`tensor` is a buffer or a dense matrix of this shape; with no shape, it is any tensor."""
+        """`tensor` is a buffer or dense weights of this shape; with no shape, it is any tensor."""
         self.tensor = tensor  # always this object, so that views and a compiler's guards follow it
         self.shape = shape
         self.is_real = type(tensor) is Tensor  # and not a tracer's stand-in
         self.is_pinned = not shape
-        self.write_lock = threading.RLock()  # as a write to a part of it rewrites all of it
+        self.write_lock = threading.RLock()  # as a write to a part of a matrix rewrites all of it
         self._is_only_assigned = False  # and not lent to anything that may write it later
         self._captured: WeakSet[_CapturedBuffer] = WeakSet()
         self._token: Tensor | None = None
@@ -53,9 +58,10 @@ class Memory:
     def borrowing(cls, values: Tensor) -> "Memory":
         """Shares a plain tensor's memory, and may pack it once no other tensor does."""
         can_pack = (
-            (values.dtype, values.dim(), values.layout) == (torch.bfloat16, 2, torch.strided)
+            (values.dtype, values.layout) == (torch.bfloat16, torch.strided)
+            and (values.dim() == 2 or (values.dim() == 3 and len(values) > 0))
             and (values.is_cuda or values.is_cpu)
-            and (values.stride(), values.storage_offset()) == ((values.shape[1], 1), 0)
+            and (values.stride(), values.storage_offset()) == (contiguous_strides(values.shape), 0)
             and values.untyped_storage().nbytes() == values.nbytes
             and values.untyped_storage().resizable()  # or it belongs to another library
         )
@@ -79,16 +85,21 @@ class Memory:
     def spilled_bytes(self) -> int:
         return buffer.spilled_bytes(self.tensor) if self.is_real and self.is_packed else 0
 
-    def values(self, after: Tensor | None = None) -> Tensor:
-        """The dense memory itself, or an unpacked temporary."""
+    def values(self, after: Tensor | None = None, experts: range | None = None) -> Tensor:
+        """The dense memory itself, or an unpacked temporary, which may be of some experts alone."""
+        if experts is not None:
+            return buffer.unpack(self.tensor, self.shape, experts)
         if self.is_packed:
             matrix: Tensor = operators._unpack(self.tensor, self.shape, after)
             return matrix
         self._pin_if_captured()
         return self.tensor
 
-    def write(self, matrix: Tensor) -> None:
+    def write(self, matrix: Tensor, experts: range | None = None) -> None:
         """Takes the temporary that `values` gave, with new values in it."""
+        if experts is not None:
+            buffer.repack_experts(matrix, self.tensor, experts, self.shape[0])
+            return
         if self.is_traced:
             if self._token is None or self.is_real:
                 self._token = operators._begin_writes(self.tensor)

@@ -15,11 +15,13 @@ from torch import Tensor
 from solgemm import _torch
 from solgemm._weights import buffer, graphs
 from solgemm._weights.memory import Memory
-from solgemm._weights.view import MemoryView, layout_of
+from solgemm._weights.view import MemoryView, experts_under, layout_of
 
 aten = torch.ops.aten
 _TRUSTED = ("aten", "prims", "solgemm")
 _COLLECTIVES = "c10d"
+
+Parts = dict[Memory, range | None]  # the experts that an operator reaches, if not all of a memory
 
 
 def run(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -105,30 +107,39 @@ def _on_dense(operator: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     with ExitStack() as locks:
         for memory in sorted(changed, key=id):
             locks.enter_context(memory.write_lock)
-        matrices = _matrices(operator, args, weights)
-        result, moved = _call(operator, args, kwargs, matrices, written)
+        parts = _parts(weights)
+        matrices = _matrices(operator, args, weights, parts)
+        result, moved = _call(operator, args, kwargs, matrices, parts, written)
         if is_waited_for:
             _wait_for(result)
         for memory, matrix in matrices.items():
             if not is_collective and _is_kept(memory, matrix):
+                if parts[memory] is not None:  # an alias needs all of the stack's memory
+                    memory.pin()
+                    return _on_dense(operator, args, kwargs)
                 memory.lend(matrix)
                 memory.pin()
             elif memory in changed and memory.is_packed:
-                memory.write(matrix)
+                memory.write(matrix, parts[memory])
     for weight, view in moved:
         weight._assign(view, may_pack=False)
     return result
 
 
 def _call(
-    operator: Any, args: Any, kwargs: Any, matrices: dict[Memory, Tensor], written: list[MemoryView]
+    operator: Any,
+    args: Any,
+    kwargs: Any,
+    matrices: dict[Memory, Tensor],
+    parts: Parts,
+    written: list[MemoryView],
 ) -> tuple[Any, list[tuple[MemoryView, Tensor]]]:
     """Returns the result, and each weight whose layout has changed with its new dense view."""
     views: dict[int, Tensor] = {}
     scattered = {id(w): w for w in written if not (w._memory.is_real or w._is_whole)}
 
     def dense(weight: MemoryView) -> Tensor:
-        view = weight._view_of(matrices[weight._memory])
+        view = weight._view_of(matrices[weight._memory], parts[weight._memory])
         if weight._memory.is_real:
             view = view.detach()  # which an operator may give another layout
         return views.setdefault(id(weight), view.clone() if id(weight) in scattered else view)
@@ -156,17 +167,22 @@ def weights_in(arguments: Any) -> list[MemoryView]:
     return [leaf for leaf in _torch.tree_leaves(arguments) if isinstance(leaf, MemoryView)]
 
 
-def _matrices(operator: Any, args: Any, weights: list[MemoryView]) -> dict[Memory, Tensor]:
+def _parts(weights: list[MemoryView]) -> Parts:
+    views: dict[Memory, list[MemoryView]] = {}
+    for weight in weights:
+        views.setdefault(weight._memory, []).append(weight)
+    return {memory: experts_under(own) for memory, own in views.items()}
+
+
+def _matrices(
+    operator: Any, args: Any, weights: list[MemoryView], parts: Parts
+) -> dict[Memory, Tensor]:
     """One for each memory, so that views of one matrix still overlap."""
-    matrices = {}
     if operator is aten.copy_.default and len(weights) == 1 and weights[0] is args[0]:
         memory = weights[0]._memory
         if weights[0]._is_matrix and memory.is_packed:  # no old value is left
             return {memory: memory.tensor.new_empty(memory.shape, dtype=torch.bfloat16)}
-    for weight in weights:
-        if weight._memory not in matrices:
-            matrices[weight._memory] = weight._memory.values()
-    return matrices
+    return {memory: memory.values(experts=experts) for memory, experts in parts.items()}
 
 
 def _is_synchronous(named: dict[str, Any]) -> bool:

@@ -3,6 +3,7 @@
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
 
 import copy
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,10 +25,12 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def pack(weight: Tensor) -> "PackedWeight":
-    """Returns the same `[N, K]` bfloat16 weights in about 12 bits each, on the same device.
+    """Returns the same bfloat16 weights in about 12 bits each, on the same device.
 
-    The result is a tensor that `linear`, `swiglu` and `geglu` read as it is. Any other operation
-    works on an unpacked temporary, and one that writes packs its result again.
+    They are a matrix `[N, K]`, or a stack of experts `[E, N, K]`. The result is a tensor that
+    `linear`, `swiglu`, `geglu` and `experts` read as it is. Any other operation works on an
+    unpacked temporary, and one that writes packs its result again. Of a stack, only the experts
+    that it reaches are unpacked and packed.
     """
     if not isinstance(weight, Tensor):
         raise TypeError(f"solgemm: weight is a {type(weight).__name__}; expected a tensor")
@@ -65,12 +68,23 @@ def as_operands(weight: Tensor, up_weight: Tensor | None) -> tuple[Tensor, Tenso
     return dense_values(weight), dense_values(up_weight), ()
 
 
+def as_stack(weight: Tensor) -> tuple[Tensor, Shape]:
+    """The same for a stack of experts."""
+    if shape := _packed_shape(weight, dims=3):
+        return weight._buffer, shape  # type: ignore[attr-defined]
+    return dense_values(weight), ()
+
+
 def dense_values(tensor: Any) -> Any:
     return tensor._values() if type(tensor) is PackedWeight else tensor
 
 
-def _packed_shape(weight: Tensor) -> Shape:
-    if type(weight) is not PackedWeight or not weight._is_matrix:
+def _packed_shape(weight: Tensor, dims: int = 2) -> Shape:
+    if (
+        type(weight) is not PackedWeight
+        or not weight._is_matrix
+        or len(weight._matrix_shape) != dims
+    ):
         return ()
     if weight._buffer.dtype is not torch.uint8:
         weight._memory.settle()
@@ -108,7 +122,7 @@ class _HiddenFromMovers:
 
 
 class PackedWeight(MemoryView):
-    """A packed matrix, or a view of one. Views share their memory, so a write reaches all of them.
+    """A packed matrix or stack, or a view of one. Views share their memory, and so every write.
 
     Where it cannot stay packed, the same object holds dense memory instead.
     """
@@ -154,8 +168,9 @@ class PackedWeight(MemoryView):
             with _torch.without_function():
                 return Tensor.untyped_storage(source)
         if purpose is Purpose.FINDING_TIES and self._memory.is_packed:
-            rows, columns = self._matrix_shape
-            return callers.StorageIdentity(self._buffer.data_ptr(), 2 * rows * columns)
+            return callers.StorageIdentity(
+                self._buffer.data_ptr(), 2 * math.prod(self._matrix_shape)
+            )
         return self._pinned().untyped_storage()
 
     def data_ptr(self) -> int:

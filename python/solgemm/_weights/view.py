@@ -1,5 +1,7 @@
 """A tensor whose values are those of a Memory, and whose layout is that of a dense view of them."""
 
+import math
+from collections.abc import Sequence
 from typing import TypeVar
 
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 
 from solgemm import _torch
 from solgemm._weights import attributes
-from solgemm._weights.memory import Memory, Shape
+from solgemm._weights.memory import Memory, Shape, contiguous_strides
 
 Layout = tuple[torch.dtype, Shape, Shape, int]
 View = TypeVar("View", bound="MemoryView")
@@ -24,13 +26,13 @@ class MemoryView(Tensor):
     # Compiled code reads these of the memory from here, where Dynamo can guard on them.
     _buffer: Tensor
     _matrix_shape: Shape
-    _is_matrix: bool  # the whole bfloat16 matrix, and not some other view of it
+    _is_matrix: bool  # the whole bfloat16 matrix or stack, and not some other view of it
 
     @classmethod
     def _over(cls: type[View], memory: Memory, layout: Layout | None = None) -> View:
         whole = None
         if memory.shape:
-            whole = torch.bfloat16, memory.shape, (max(memory.shape[1], 1), 1), 0
+            whole = torch.bfloat16, memory.shape, contiguous_strides(memory.shape), 0
         dtype, shape, strides, offset = layout = layout or whole or layout_of(memory.tensor)
         self: View = _torch.make_wrapper(
             cls, shape, strides, offset, dtype=dtype, device=memory.tensor.device
@@ -44,11 +46,13 @@ class MemoryView(Tensor):
         self._memory, self._buffer = memory, memory.tensor
         self._matrix_shape, self._is_matrix = memory.shape, is_matrix
 
-    def _view_of(self, values: Tensor) -> Tensor:
-        """This view, taken of the memory's dense values."""
+    def _view_of(self, values: Tensor, experts: range | None = None) -> Tensor:
+        """This view, taken of the memory's dense values, or of those of some experts."""
         if self._is_whole:
             return values
-        return self._elements(values).as_strided(self.shape, self.stride(), self.storage_offset())
+        skipped = 0 if experts is None else experts.start * values[0].nbytes // self.itemsize
+        offset = self.storage_offset() - skipped
+        return self._elements(values).as_strided(self.shape, self.stride(), offset)
 
     def _scatter(self, view: Tensor, values: Tensor) -> None:
         """Writes this view's place in `values`. A compiler refuses a write through `_view_of`."""
@@ -65,7 +69,8 @@ class MemoryView(Tensor):
 
     def _values(self, after: Tensor | None = None) -> Tensor:
         """Only to be read, as it may be a temporary."""
-        return self._view_of(self._memory.values(after))
+        experts = experts_under([self])
+        return self._view_of(self._memory.values(after, experts), experts)
 
     def _pinned(self) -> Tensor:
         """A plain tensor that shares this one's memory from now on."""
@@ -96,6 +101,28 @@ class MemoryView(Tensor):
             memory.note_assignment()
         elif not memory.shape and _can_become_plain(self):
             swap_into(self, memory.tensor.data)
+
+
+def experts_under(views: Sequence[MemoryView]) -> range | None:
+    """Of views of one packed stack: the experts that they reach, unless all must be unpacked."""
+    memory = views[0]._memory
+    if len(memory.shape) != 3 or not memory.is_packed or memory.is_traced:
+        return None
+    if any(view.numel() == 0 or view.itemsize > 2 for view in views):
+        return None
+    expert_bytes = 2 * math.prod(memory.shape[1:])
+    reached = [
+        int(offset) * view.itemsize // expert_bytes
+        for view in views
+        for offset in (view.storage_offset(), _last_offset(view))
+    ]
+    experts = range(min(reached), max(reached) + 1)
+    return experts if len(experts) < memory.shape[0] else None
+
+
+def _last_offset(view: Tensor) -> int:
+    steps = zip(view.shape, view.stride(), strict=True)
+    return int(view.storage_offset()) + sum((size - 1) * stride for size, stride in steps)
 
 
 def layout_of(tensor: Tensor) -> Layout:

@@ -12,7 +12,7 @@ from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbed
 
 from solgemm._native import operators
 from solgemm._ops.launch import product_operator, result_shape
-from solgemm._ops.operators import define
+from solgemm._ops.registration import define
 from solgemm._torch import own_parameters
 from solgemm._weights.tensor import as_operands
 

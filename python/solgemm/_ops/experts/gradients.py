@@ -1,0 +1,111 @@
+"""The gradients of a layer, from PyTorch's grouped products on the slots sorted by expert.
+
+Forward keeps only its inputs, so gate and up are computed again.
+"""
+
+# ruff: noqa: ANN401  (PyTorch's hooks are untyped)
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd import Function
+
+from solgemm import _torch
+from solgemm._native import operators
+from solgemm._ops import autograd
+from solgemm._ops.activations import expert_activation
+from solgemm._ops.experts.launch import layer
+
+
+def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -> Any:
+    if not autograd.needs_gradient(tensors) and autograd.has_no_derivative(keys, tensors):
+        return layer(*tensors, **options)
+    return autograd.recorded(Experts, operators._experts.default, keys, tensors, options)
+
+
+class Experts(Function):
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        *tensors, ctx.options, run = arguments
+        ctx.save_for_backward(*tensors)
+        return run()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (grad,), (x, gate_up, down, ids, weights) = grads, ctx.saved_tensors
+        gate_up = autograd.dense_weight(gate_up, ctx.options.get("gate_up_shape"), grad)
+        down = autograd.dense_weight(down, ctx.options.get("down_shape"), grad)
+        wanted = ctx.needs_input_grad[:5]
+        # PyTorch can run grouped products in float16, but not trace them.
+        compute = operators._experts_backward if _torch.has_dispatch_mode() else gradients
+        activation = ctx.options.get("activation", "silu")
+        found = iter(compute(grad, x, gate_up, down, ids, weights, activation, wanted))
+        return *(next(found) if is_wanted else None for is_wanted in wanted), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        raise RuntimeError("solgemm: experts has no forward-mode derivative; use reverse mode")
+
+
+class _SortedSlots:
+    """Slots with no expert come last. No product writes their rows, which may hold anything."""
+
+    def __init__(self, ids: Tensor, experts: int) -> None:
+        self._is_unused = (ids < 0) | (ids >= experts)
+        sorted_ids, self._slots = (
+            ids.masked_fill(self._is_unused, experts).flatten().sort(stable=True)
+        )
+        numbers = torch.arange(experts, dtype=ids.dtype, device=ids.device)
+        self._ends = torch.searchsorted(sorted_ids, numbers, right=True, out_int32=True)
+        self._tokens = (self._slots // ids.shape[1]).masked_fill(sorted_ids == experts, len(ids))
+        self._places = self._slots.argsort().view(ids.shape)
+
+    def of_tokens(self, rows: Tensor) -> Tensor:
+        return F.pad(rows, (0, 0, 0, 1))[self._tokens]
+
+    def of_slots(self, values: Tensor) -> Tensor:
+        return values.masked_fill(self._is_unused, 0).flatten()[self._slots, None]
+
+    def to_slots(self, rows: Tensor) -> Tensor:
+        return rows[self._places].masked_fill_(self._is_unused[..., None], 0)
+
+    def multiply(self, left: Tensor, right: Tensor) -> Tensor:
+        return F.grouped_mm(left, right, offs=self._ends)
+
+
+def gradients(
+    grad: Tensor,
+    x: Tensor,
+    gate_up: Tensor,
+    down: Tensor,
+    ids: Tensor,
+    weights: Tensor,
+    activation_name: str,
+    wanted: Sequence[bool],
+) -> list[Tensor]:
+    """Those that are wanted, of the five inputs."""
+    if ids.numel() == 0:
+        inputs = zip((x, gate_up, down, ids, weights), wanted, strict=True)
+        return [tensor.new_zeros(tensor.shape) for tensor, is_wanted in inputs if is_wanted]
+    for_x, for_gate_up, for_down, _, for_weights = wanted
+    activation, slots = expert_activation(activation_name), _SortedSlots(ids, len(down))
+    tokens, grad, scales = slots.of_tokens(x), slots.of_tokens(grad), slots.of_slots(weights)
+    preactivations = slots.multiply(tokens, gate_up.mT)
+    activated = activation.function(preactivations)
+    unscaled = slots.multiply(grad, down)
+    found = []
+    if for_x or for_gate_up:
+        inner = activation.backward((unscaled * scales).to(x.dtype), preactivations)
+        if for_x:
+            found.append(slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype))
+        if for_gate_up:
+            found.append(slots.multiply(inner.T, tokens))
+    if for_down:
+        found.append(slots.multiply(grad.T, (activated * scales).to(x.dtype)))
+    if for_weights:
+        products = (unscaled.float() * activated).sum(1, keepdim=True)
+        found.append(slots.to_slots(products)[..., 0].to(weights.dtype))
+    return [each.contiguous() for each in found]
