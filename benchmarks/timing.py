@@ -48,12 +48,13 @@ def parse_options(
     rounds: int,
     layers: int | None = None,
     counts: Mapping[str, list[int]] | None = None,
+    defaults: Mapping[str, list[str]] | None = None,
     **choices: Sequence[str],
 ) -> argparse.Namespace:
     """Returns batch, dtype, rounds, toy, device and sizes, and prints what is being run on.
 
-    Each of `choices` is another flag, which picks some of its values. Each of `counts` is one that
-    takes numbers, and has that default.
+    Each of `choices` is another flag, which picks some of its values: all, unless it has
+    `defaults`. Each of `counts` is one that takes numbers, and has that default.
     """
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -61,11 +62,12 @@ def parse_options(
     if batches:
         parser.add_argument("--batch", type=_count, nargs="+", default=batches)
     if layers:
-        parser.add_argument("--layers", type=_count, help=f"default: {layers}")
+        parser.add_argument("--layers", type=_count, help="to cut the model short")
     for name, default in (counts or {}).items():
         parser.add_argument(f"--{name}", type=_count, nargs="+", default=default)
     for name, values in choices.items():
-        parser.add_argument(f"--{name}", type=str.lower, nargs="+", choices=values, default=values)
+        picked = (defaults or {}).get(name, values)
+        parser.add_argument(f"--{name}", type=str.lower, nargs="+", choices=values, default=picked)
     dtypes = ("bfloat16", "float16")
     parser.add_argument("--dtype", type=str.lower, choices=dtypes, default=dtypes[0])
     parser.add_argument("--rounds", type=_count, default=rounds)

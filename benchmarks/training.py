@@ -1,4 +1,4 @@
-"""A forward and backward pass through four layers of Llama 3.1 8B's shape, patched and not.
+"""A forward and backward pass through four layers of a real model's shape, patched and not.
 
 --batch counts tokens, which come in sequences of 2048 if they can. There is no embedding, head or
 optimiser, which would be the same on both sides. --tuning says what is trained:
@@ -20,6 +20,7 @@ import torch
 import transformers
 from torch import Tensor
 
+import shapes
 import solgemm
 import timing
 
@@ -29,7 +30,7 @@ ADAPTED = {"full": None, "lora": ["q_proj", "v_proj"], "lora-all": "all-linear"}
 LARGEST_DIFFERENCE = 0.1
 
 
-def step(model: transformers.LlamaModel, x: Tensor, grad: Tensor) -> Tensor:
+def step(model: transformers.PreTrainedModel, x: Tensor, grad: Tensor) -> Tensor:
     with torch.enable_grad():
         result = model(inputs_embeds=x, use_cache=False).last_hidden_state
     trained = [parameter for parameter in model.layers.parameters() if parameter.requires_grad]
@@ -46,7 +47,7 @@ def peak_mebibytes(run: timing.Step, device: str) -> float:
 
 
 def measure(
-    base: transformers.LlamaModel, options: argparse.Namespace, part: tuple[str, str, int]
+    base: transformers.PreTrainedModel, options: argparse.Namespace, part: tuple[str, str, int]
 ) -> str:
     form, tuning, tokens = part
     unpatched = copy.deepcopy(base)
@@ -73,16 +74,26 @@ def measure(
 
 def main() -> None:
     options = timing.parse_options(
-        __doc__, [4096], rounds=6, layers=4, form=("eager", "compiled"), tuning=tuple(ADAPTED)
+        __doc__,
+        [4096],
+        rounds=6,
+        layers=4,
+        defaults={"model": ["llama-8b"]},
+        model=list(shapes.MODELS),
+        form=("eager", "compiled"),
+        tuning=tuple(ADAPTED),
     )
-    with torch.device(options.device):
-        config = transformers.LlamaConfig(**options.sizes | {"vocab_size": 8})
-        base = transformers.AutoModel.from_config(config, dtype=options.dtype).train()
     print(f"transformers {transformers.__version__}, peft {peft.__version__}; ms, then MiB")
     heading = timing.comparison_heading("unpatched", "patched")
-    print(f"form     tuning   tokens {heading} unpatched   patched")
-    parts = itertools.product(options.form, options.tuning, options.batch)
-    timing.run_each(parts, partial(measure, base, options))
+    layers = options.sizes["num_hidden_layers"]
+    for name in options.model:
+        options.sizes = shapes.config(name, options.toy, layers) | {"vocab_size": 8}
+        with torch.device(options.device):
+            config = transformers.AutoConfig.for_model(**options.sizes)
+            base = transformers.AutoModel.from_config(config, dtype=options.dtype).train()
+        print(f"{name}\nform     tuning   tokens {heading} unpatched   patched")
+        parts = itertools.product(options.form, options.tuning, options.batch)
+        timing.run_each(parts, partial(measure, base, options))
 
 
 if __name__ == "__main__":

@@ -108,6 +108,7 @@ void write_matrices(const solgemm_dense& weights, const Survey& survey,
   const Layout& layout = stack.layout.matrix;
   std::vector<std::vector<uint8_t>>
       indices;  // all are made first, so that no failure follows a write
+  indices.reserve(firsts.size());
   for (int64_t i = 0; i < std::ssize(firsts); ++i) {
     indices.push_back(survey.index(i, destination.header, firsts[i]));
   }

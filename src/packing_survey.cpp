@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
+#include <utility>
 
 #include "operand.h"
 
@@ -45,7 +46,7 @@ std::span<const GroupSurvey> Survey::groups_of(int64_t matrix) const {
 }
 
 std::vector<uint32_t> Survey::rooms(uint32_t capacity) const {
-  const bool fits = pooled_vectors_ <= capacity;
+  const bool fits = std::cmp_less_equal(pooled_vectors_, capacity);
   const int64_t worst =
       std::min(layout_.matrix.groups * layout_.matrix.boxes * kUnitVectors, kMostPooledVectors);
   int64_t spare = capacity - (fits ? pooled_vectors_ : 0);

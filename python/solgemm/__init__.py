@@ -11,3 +11,11 @@ from solgemm.integrations.transformers.patch import Patch, patch
 
 __all__ = ["Patch", "experts", "geglu", "linear", "pack", "patch", "supports", "swiglu", "unpack"]
 __version__: str = _native.operators._version()
+
+
+def __getattr__(name: str) -> type:
+    if name != "PackedConfig":  # which imports transformers, and so waits until it is used
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from solgemm.integrations.transformers.loading import PackedConfig
+
+    return PackedConfig

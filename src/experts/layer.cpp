@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 #include <string>
+#include <utility>
 
 #include "integers.h"
 
@@ -122,7 +123,7 @@ Operand checked_slots(const char* name, const solgemm_slots& slots, const Sizes&
 
 Operand set_scratch(const solgemm_experts_args& args, Layer& layer) {
   const ScratchLayout layout = ScratchLayout::of(layer.shape);
-  if (args.scratch_bytes < static_cast<size_t>(layout.bytes)) {
+  if (std::cmp_less(args.scratch_bytes, layout.bytes)) {
     refuse("scratch_bytes is " + std::to_string(args.scratch_bytes) + ", and this call needs " +
            std::to_string(layout.bytes));
   }

@@ -7,6 +7,7 @@
 #include <numbers>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "common/sampling.h"
 #include "cpu/numbers.h"
@@ -101,11 +102,10 @@ void ExpertsOperands::draw_slots() {
   std::mt19937_64 random(spec_.seed);
   const uint64_t favourite = random();
   for (int64_t slot = 0; slot < spec_.tokens * spec_.top_k; ++slot) {
-    const uint64_t choices = spec_.routes == Routes::kEven     ? spec_.experts
-                             : spec_.routes == Routes::kSkewed ? 1 + (spec_.experts >> random() % 8)
-                                                               : 1;
+    uint64_t choices = spec_.routes == Routes::kEven ? spec_.experts : 1;
+    if (spec_.routes == Routes::kSkewed) choices += spec_.experts >> random() % 8;
     const auto expert = static_cast<int64_t>((favourite / 2 + random() % choices) % spec_.experts);
-    const bool is_unused = static_cast<int>(random() % 100) < spec_.unused_percent;
+    const bool is_unused = std::cmp_less(random() % 100, spec_.unused_percent);
     const uint16_t weight =
         is_unused ? GuardedMatrix::kGuard : random_element(random(), 0.5F, spec_.dtype);
     const float extra_bits = spec_.wide_weights ? 1.0003F : 1;

@@ -10,7 +10,6 @@ namespace solgemm::test {
 namespace {
 
 namespace hopper = internal::hopper;
-namespace ptx = internal::ptx;
 using internal::Plan;
 using internal::Problem;
 using internal::Shape;

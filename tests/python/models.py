@@ -85,13 +85,14 @@ def assert_same_logits(model, reference):
 @contextmanager
 def recorded_calls():
     """Counts calls of each public function, and under "constant" those with constant_weights."""
-    names = {f.__code__: f.__name__ for f in (solgemm.linear, solgemm.swiglu, solgemm.geglu)}
+    functions = solgemm.linear, solgemm.swiglu, solgemm.geglu, solgemm.experts
+    names = {function.__code__: function.__name__ for function in functions}
     counts = Counter()
 
     def record(frame, event, argument):
         if event == "call" and frame.f_code in names:
             counts[names[frame.f_code]] += 1
-            if frame.f_locals["constant_weights"]:
+            if frame.f_locals.get("constant_weights"):
                 counts["constant"] += 1
 
     sys.setprofile(record)

@@ -21,6 +21,7 @@ BENCHMARKS = ROOT / "benchmarks"
         ("exceptions --batch 3", 16),
         ("shared_card --batch 3", 4),
         ("training --batch 8 --form eager", 3),
+        ("training --batch 8 --form eager --tuning full --model qwen3-30b", 1),
     ],
 )
 def test_toy_run(command, ratios, monkeypatch, capsys):

@@ -49,7 +49,16 @@ def test_other_shapes_are_refused(stack):
             solgemm.pack(dense)
     with pytest.raises(RuntimeError, match=r"weight has shape \[6, 40, 256\]"):
         solgemm.linear(stack[0], solgemm.pack(stack))
-    assert not solgemm.supports(solgemm.pack(stack))
+
+
+def test_only_hopper_has_a_tuned_kernel_for_stacks(tuned_kernel):
+    stack = torch.empty(SHAPE, device="cuda", dtype=torch.bfloat16)
+    assert (
+        solgemm.supports(stack)
+        == solgemm.supports(solgemm.pack(stack))
+        == (tuned_kernel == "hopper")
+    )
+    assert not any(map(solgemm.supports, (stack.cpu(), stack.float(), stack[:, :36])))
 
 
 # Each reaches so many experts.

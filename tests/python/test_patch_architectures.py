@@ -78,8 +78,9 @@ def test_the_logits_stay(family):
 
     patch = solgemm.patch(model, force=True)
     layers = {name for name, module in model.named_modules() if isinstance(module, torch.nn.Linear)}
+    experts = "experts" if family in ("jamba", "mixtral", "qwen2_moe") else None
     assert layers <= patch.changed.keys()
-    assert library_calls(model).keys() == {"linear", gate} - {None}
+    assert library_calls(model).keys() == {"linear", gate, experts} - {None}
     assert relative_error(logits(model), before) < 5e-3
 
     patch.undo()

@@ -7,6 +7,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 LAYERS, HIDDEN, INNER, VOCABULARY = 2, 128, 256, 512
+EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 128}  # as in Qwen
 
 
 def write(folder, model_type="llama", seed=0, **options):

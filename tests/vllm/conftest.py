@@ -48,6 +48,13 @@ def llama(tmp_path_factory):
     return checkpoints.write(tmp_path_factory.mktemp("llama"))
 
 
+@pytest.fixture(scope="session")
+def qwen_with_experts(tmp_path_factory):
+    import checkpoints
+
+    return checkpoints.write(tmp_path_factory.mktemp("experts"), "qwen3_moe", **checkpoints.EXPERTS)
+
+
 @pytest.fixture
 def adapter(tmp_path_factory):
     import checkpoints

@@ -5,6 +5,7 @@ PyTorch. None has to do with linear layers. vLLM finds this file by the entry po
 """
 
 import os
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -32,10 +33,20 @@ def add_operators():
     _custom_ops.cpu_attn_get_scheduler_metadata = _nothing
     _custom_ops.cpu_attn_reshape_and_cache = _store
     _custom_ops.cpu_attention_with_kv_cache = _attend
+    _custom_ops.topk_softmax = partial(_choose_experts, partial(torch.softmax, dim=-1))
+    _custom_ops.topk_sigmoid = partial(_choose_experts, torch.sigmoid)
 
 
 def _nothing(*_, **__):
     return None
+
+
+def _choose_experts(score, weights, ids, _, logits, renormalize=False, bias=None, *__, **___):
+    scores = score(logits.float())
+    ids[:] = (scores if bias is None else scores + bias).topk(ids.shape[1]).indices
+    weights[:] = scores.gather(1, ids.long())
+    if renormalize:
+        weights /= weights.sum(1, keepdim=True)
 
 
 def _map_slots(starts, positions, block_table, slots, block_size):

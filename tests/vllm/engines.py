@@ -69,6 +69,10 @@ class Engine(NamedTuple):
         ]
 
 
+def error(ours, theirs):
+    return float((ours.float() - theirs.float()).norm() / theirs.float().norm())
+
+
 def distance(first, second):
     """Between the largest logits of the first step, by rank."""
     first, second = (torch.tensor(sorted(logits[0][0].values())) for logits in (first, second))
@@ -80,9 +84,12 @@ def started(model, mode, **options):
     """The mode is "stock", "dense" or "packed", and is asked for as a user would."""
     _import_architecture(model)
     log = []
-    handler = logging.Handler()
-    handler.emit = lambda record: log.append(record.getMessage())
-    logging.getLogger("vllm.solgemm").addHandler(handler)
+
+    def note(record):  # a filter, since vLLM's first engine may drop all handlers
+        log.append(record.getMessage())
+        return True
+
+    logging.getLogger("vllm.solgemm").addFilter(note)
     options = OPTIONS | ({"quantization": "solgemm"} if mode == "packed" else {}) | options
     llm = None
     try:
@@ -99,7 +106,7 @@ def started(model, mode, **options):
         with torch.no_grad():
             yield Engine(llm, log)
     finally:
-        logging.getLogger("vllm.solgemm").removeHandler(handler)
+        logging.getLogger("vllm.solgemm").removeFilter(note)
         if llm:
             llm.llm_engine.engine_core.shutdown()
         cleanup_dist_env_and_memory()

@@ -10,6 +10,8 @@ from checkpoints import LAYERS
 from engines import distance, started
 from updates import check_a_failed_reload, check_each_write
 
+import solgemm
+
 pytestmark = pytest.mark.skipif(
     not (
         os.environ.get("TEST_ON_GPU")
@@ -39,6 +41,32 @@ def test_graphs_keep_the_bits_in_both_modes_and_any_batch(llama, monkeypatch):
             assert [call.packed for call in calls] == [mode == "packed"] * (4 * LAYERS + 1)
             logits += [engine.logits(PROMPTS[:batch])[0] for batch in (1, 2, 3)]
     assert all(each == logits[0] for each in logits)
+
+
+def test_a_model_with_experts_keeps_the_bits_in_both_modes_and_any_batch(tmp_path, monkeypatch):
+    monkeypatch.setenv("VLLM_BATCH_INVARIANT", "1")
+    sizes = checkpoints.EXPERTS | {"shared_expert_intermediate_size": 128}
+    folder, logits = checkpoints.write(tmp_path, "qwen2_moe", **sizes), []
+    for mode in ("dense", "packed"):
+        with started(folder, mode, **GRAPHS) as engine:
+            logits += [engine.logits(PROMPTS[:batch])[0] for batch in (1, 2, 3)]
+    assert all(each == logits[0] for each in logits)
+
+
+def test_graphs_of_experts_agree_with_stock_after_sleep(qwen_with_experts, tmp_path):
+    other = checkpoints.write(tmp_path, "qwen3_moe", seed=1, **checkpoints.EXPERTS)
+    with started(other, "stock") as engine:
+        expected = engine.logits(PROMPTS[1:2])
+    with started(qwen_with_experts, "packed", enable_sleep_mode=True, **GRAPHS) as engine:
+        first = engine.logits(PROMPTS[1:2])
+        engine.llm.sleep(level=1)
+        engine.llm.wake_up()
+        assert engine.logits(PROMPTS[1:2]) == first
+        engine.llm.sleep(level=2)
+        engine.llm.wake_up(["weights"])
+        engine.llm.collective_rpc("reload_weights", kwargs={"weights_path": str(other)})
+        engine.llm.wake_up(["kv_cache"])
+        assert distance(engine.logits(PROMPTS[1:2]), expected) < 0.02 < distance(first, expected)
 
 
 def test_graphs_add_lora_to_the_served_layers(llama, adapter, mode):
@@ -107,3 +135,22 @@ def test_the_kv_cache_gets_what_packing_frees(tmp_path, can_sleep):
             sizes[mode] = cache.num_gpu_blocks * cache.block_size * LAYERS * heads * head_size * 4
     a_quarter_of_the_mlps = LAYERS * 3 * hidden * inner * 2 / 4
     assert sizes["packed"] - sizes["dense"] == pytest.approx(a_quarter_of_the_mlps, rel=0.3)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("tokens", [4, 300])
+def test_experts_are_as_close_to_fp64_as_vllms(dtype, tokens):
+    from vllm.model_executor.layers.fused_moe.fused_moe import fused_experts
+
+    torch.manual_seed(0)
+    x, gate_up, down = (
+        torch.randn(shape, device="cuda", dtype=dtype) * scale
+        for shape, scale in (((tokens, 1024), 1), ((16, 1024, 1024), 0.03), ((16, 1024, 512), 0.04))
+    )
+    weights, ids = torch.rand(tokens, 16, device="cuda").topk(4)
+    gate, up = (x.double() @ gate_up.double().mT).chunk(2, -1)
+    by_expert = (torch.nn.functional.silu(gate) * up) @ down.double().mT
+    exact = (by_expert[ids, torch.arange(tokens)[:, None]] * weights[..., None]).sum(1)
+    ours = solgemm.experts(x, gate_up, down, ids, weights)
+    theirs = fused_experts(x, gate_up, down, weights, ids.int())
+    assert (ours - exact).norm() <= (theirs - exact).norm()

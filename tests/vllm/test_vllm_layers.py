@@ -7,7 +7,7 @@ import checkpoints
 import pytest
 import torch
 from checkpoints import HIDDEN, LAYERS
-from engines import generates, started, watching
+from engines import error, generates, started, watching
 from torch.multiprocessing.reductions import StorageWeakRef
 from vllm.config import set_current_vllm_config
 from vllm.model_executor.layers.linear import LinearBase
@@ -30,10 +30,6 @@ def results(model, count=9):
         elif name.endswith(".mlp"):
             found[name] = module(rows(9)[:count])
     return found
-
-
-def error(ours, theirs):
-    return float((ours.float() - theirs.float()).norm() / theirs.float().norm())
 
 
 @pytest.mark.parametrize(
@@ -215,17 +211,6 @@ def test_weights_are_packed_inside_the_pool_that_they_were_loaded_in(llama, monk
     monkeypatch.setattr(worker_class, "load_model", load_in_worker)
     with started(llama, "packed"):
         assert packed_at_exit == [4 * LAYERS + 1]
-
-
-@generates
-def test_experts_are_left_and_their_router_stays_dense(tmp_path):
-    sizes = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
-    folder, logits = checkpoints.write(tmp_path, "qwen3_moe", **sizes), []
-    for mode in ("dense", "packed"):
-        with started(folder, mode) as engine:
-            logits.append(engine.logits([[3, 4, 5]]))
-    assert logits[0] == logits[1]
-    assert re.search(r"Not packed: \S+gate and 1 more .* Left to vLLM: \S+experts", engine.log[0])
 
 
 @generates

@@ -1,6 +1,7 @@
 """Finds who else holds a weight's memory, and so could write it or read it after it is packed."""
 
 import gc
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,9 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from solgemm import _torch
+from solgemm._weights.memory import Memory
+from solgemm._weights.tensor import PackedWeight, is_packed
 
 Kind = TypeVar("Kind")
 _OUTSIDE = ""  # the name of any tensor that is not the model's
+_VIEWED = "a view of its weight is kept elsewhere"
 
 
 def alive(kind: type[Kind] | tuple[type[Any], ...]) -> list[Kind]:
@@ -19,13 +23,17 @@ def alive(kind: type[Kind] | tuple[type[Any], ...]) -> list[Kind]:
 
 
 def sharers(modules: Mapping[str, nn.Module], weights: Mapping[str, Tensor]) -> dict[str, str]:
-    """For each of the named layers whose weight's memory is shared, with what."""
+    """For each of the named weights whose memory is shared, with what."""
     own = {
         f"{prefix}.{name}".lstrip("."): tensor
         for prefix, module in modules.items()
         for named in (module.named_parameters, module.named_buffers)
         for name, tensor in named(recurse=False, remove_duplicate=False)
     }
+    names: dict[int, list[str]] = defaultdict(list)
+    for name, tensor in own.items():
+        names[id(tensor)].append(name)
+    reasons = _of_packed({name: w for name, w in weights.items() if is_packed(w)}, names)
     weights = {name: weight for name, weight in weights.items() if _has_memory(weight)}
     ties = _ties(own.items())
     if any(map(_torch.has_aliases, weights.values())):
@@ -33,15 +41,32 @@ def sharers(modules: Mapping[str, nn.Module], weights: Mapping[str, Tensor]) -> 
         known = set(map(id, own.values()))
         others = [(_OUTSIDE, tensor) for tensor in alive(Tensor) if id(tensor) not in known]
         ties = _ties([*own.items(), *others]) | ties
-    reasons = {}
     for name, weight in weights.items():
-        other = ties.get(f"{name}.weight".lstrip("."))
+        other = ties.get(name if name in own else f"{name}.weight".lstrip("."))
         if other == _OUTSIDE:
-            reasons[name] = "a view of its weight is kept elsewhere"
+            reasons[name] = _VIEWED
         elif other is not None:
             reasons[name] = f"its weight is tied to {other}"
         elif _torch.is_shared_with_processes(weight):
             reasons[name] = "its weight is shared with other processes"
+    return reasons
+
+
+def _of_packed(weights: Mapping[str, Any], names: Mapping[int, list[str]]) -> dict[str, str]:
+    """Their views stay right, but would unpack them at each use."""
+
+    def viewed() -> set[Memory]:
+        views = Counter(view._memory for view in alive(PackedWeight))
+        return {weight._memory for weight in weights.values() if views[weight._memory] > 1}
+
+    shared = viewed() if weights else set()
+    if shared:
+        gc.collect()  # or a dead view would count
+        shared = viewed()
+    reasons = {name: _VIEWED for name, weight in weights.items() if weight._memory in shared}
+    for name, weight in weights.items():
+        if others := [own for own in names[id(weight)] if own not in (name, f"{name}.weight")]:
+            reasons[name] = f"its weight is tied to {others[0]}"
     return reasons
 
 

@@ -53,7 +53,7 @@ def recorded(
             return operator.redispatch(keys & _torch.KEYS_AFTER_AUTOGRAD, *tensors, **options)
 
     if not _torch.has_transforms():
-        return function.apply(*tensors, options, run)  # type: ignore[no-untyped-call]
+        return function.apply(*tensors, options, run)
     with _torch.single_level_functions():
         return _at_one_level(function).apply(*tensors, options, run)
 

@@ -4,6 +4,8 @@ A plain eager call goes straight to the library. Any other is an operator's, so 
 transform, cast, batch, trace or count it.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, is_grad_enabled
@@ -90,11 +92,11 @@ def geglu(
 
 
 def supports(weight: Tensor) -> bool:
-    """Whether a tuned kernel serves this weight well where it lies, packed or dense."""
+    """Whether a tuned kernel serves this weight or stack well where it lies, packed or dense."""
     if not isinstance(weight, Tensor):
         raise TypeError(f"solgemm: weight is a {type(weight).__name__}; expected a tensor")
-    if weight.dim() > 2:
-        return False
+    if weight.dim() == 3:
+        return _supports_stack(weight)
     shape: tuple[int, ...] = ()
     if type(weight) is PackedWeight and weight._memory.is_packed and weight._is_matrix:
         shape, weight = weight._matrix_shape, weight._buffer
@@ -108,6 +110,21 @@ def supports(weight: Tensor) -> bool:
     except RuntimeError:
         return False
     return kernel not in UNTUNED_KERNELS and not _loses(kernel, (shape or weight.shape)[-1])
+
+
+def fits_experts(shape: Sequence[int]) -> bool:
+    experts, rows, columns = shape
+    return 0 < experts <= 1024 and all(side > 0 and side % 8 == 0 for side in (rows, columns))
+
+
+def _supports_stack(stack: Tensor) -> bool:
+    if not (isinstance(stack, PLAIN_OR_PACKED) and stack.is_cuda and fits_experts(stack.shape)):
+        return False
+    try:
+        matrix = torch.empty(8, 64, dtype=stack.dtype, device=stack.device)
+        return bool(operators._kernel_name(matrix) == "hopper")  # which alone has tuned experts
+    except RuntimeError:
+        return False
 
 
 def _loses(kernel: str, k: int) -> bool:

@@ -16,6 +16,7 @@ _FINDING_TIES = (
     *("id_tensor_storage", "storage_ptr", "storage_size", "_end_ptr", "_is_complete"),
     *("_filter_shared_not_shared", "_find_disjoint", "_find_identical", "get_torch_storage_size"),
     *("_get_unique_id", "_filter_subtensors", "get_end_ptr", "set_module_tensor_to_device"),
+    "record_checkpoint_layout",
 )
 # These swap a tensor that has parts, which fails while anything else holds it.
 _MOVERS = ("torch.nn.modules.module", "torch.nn.utils.parametrize")

@@ -45,7 +45,10 @@ class RoutedTokenLoader {
   template <typename Transport>
   __device__ __forceinline__ void load(const RoutedSchedule& /*schedule*/, const Ring& stage,
                                        int first_box, const Tile& tile) const {
-    if (!is_gathered_) return load_pieces(stage, first_box, tile);
+    if (!is_gathered_) {
+      load_pieces(stage, first_box, tile);
+      return;
+    }
     int box = 0;
 #pragma unroll 1
     do {
@@ -65,7 +68,10 @@ class RoutedTokenLoader {
   __device__ __forceinline__ void load_pieces(const Ring& stage, int first_box,
                                               const Tile& tile) const {
     const int piece = tokens_.piece_tokens;
-    if (!ptx::elect_one()) return ptx::arrive(stage.full_barrier());
+    if (!ptx::elect_one()) {
+      ptx::arrive(stage.full_barrier());
+      return;
+    }
     uint32_t bytes = 0;
 #pragma unroll 1
     for (int token = warp_ * piece; token < tile.tokens; token += kTokenWarps * piece) {

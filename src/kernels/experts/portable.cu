@@ -8,36 +8,41 @@
 namespace solgemm::internal::experts {
 
 // As BandedTiles.
-class PortableTiles : public RoutedScheduler {
+class PortableTiles {
  public:
   __device__ explicit PortableTiles(const PortableParams& params)
-      : RoutedScheduler(params.schedule), params_(params) {}
+      : params_(params), scheduler_(params.schedule) {}
+
+  [[nodiscard]] __device__ const RoutedScheduler& scheduler() const { return scheduler_; }
+  [[nodiscard]] __device__ bool done() const { return scheduler_.done(); }
+  __device__ void advance() { scheduler_.advance(); }
 
   [[nodiscard]] __device__ portable::WideTile tile() const {
-    const Tile own = RoutedScheduler::tile();
+    const Tile own = scheduler_.tile();
     return {own.column, own.token, own.columns, own.tokens, own.expert};
   }
 
   [[nodiscard]] __device__ portable::WideOutput output() const {
     portable::WideOutput output = params_.output;
-    const Tile own = RoutedScheduler::tile();
+    const Tile own = scheduler_.tile();
     output.rows = own.token + own.tokens;
     return output;
   }
 
  private:
   const PortableParams& params_;
+  RoutedScheduler scheduler_;
 };
 
 // One producer's copies of the tokens.
 template <int kDepth>
 class PortableGather {
  public:
-  __device__ PortableGather(const PortableParams& params, const RoutedScheduler& tiles)
-      : params_(params), gather_(params.tokens, tiles, ptx::warp() % kWarpgroupWarps) {}
+  __device__ PortableGather(const PortableParams& params, const PortableTiles& tiles)
+      : params_(params), gather_(params.tokens, tiles.scheduler(), ptx::warp() % kWarpgroupWarps) {}
 
-  __device__ __forceinline__ void open_tile(const RoutedScheduler& tiles) {
-    gather_.open_tile(tiles);
+  __device__ __forceinline__ void open_tile(const PortableTiles& tiles) {
+    gather_.open_tile(tiles.scheduler());
   }
 
   __device__ __forceinline__ void copy(uint32_t stage, uint32_t step) const {
@@ -56,16 +61,14 @@ class PortableGather {
 
 namespace {
 
-template <int kWarp, WeightFormat kFormat>
-inline constexpr portable::Variant kWarpVariant = portable_warp(kWarp, kFormat);
-
 template <typename Element, int kWarp, WeightFormat kFormat>
 __global__ void __launch_bounds__(portable::kMostWarps* kWarpThreads, 1)
     portable_product(const __grid_constant__ PortableParams params) {
   portable::set_up_ring(params);
   if (!find_tiles(params.schedule)) return;
   ptx::wait_then_let_next_kernel_start();
-  constexpr portable::Variant kOwn = kWarpVariant<kWarp, kFormat>;
+  constexpr portable::Variant kOwn =
+      portable_warp(kWarp, kFormat);  // NOLINT(modernize-avoid-c-style-cast): there is none
   portable::run_roles<Element, kOwn>(params);
 }
 

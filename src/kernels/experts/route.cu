@@ -124,7 +124,7 @@ __device__ void prefetch_weights(const RouteParams& params) {
 
 __global__ void __launch_bounds__(kMostExperts) route(const __grid_constant__ RouteParams params) {
   ptx::let_next_kernel_start();
-  if (static_cast<int>(blockIdx.x) < params.sorting_ctas) {
+  if (const auto cta = static_cast<int>(blockIdx.x); cta < params.sorting_ctas) {
     sort_slots(params);
   } else {
     prefetch_weights(params);

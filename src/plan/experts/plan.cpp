@@ -53,7 +53,7 @@ int tile_rows(const LayerShape& layer, Product product, int tile_tokens, int ste
 }
 
 int ctas_of(const Plan& plan, const LayerShape& layer, Product product, const Gpu& gpu) {
-  const int64_t column_tiles = ceil_div<int64_t>(weight_rows(layer.of(product)), plan.tile.rows);
+  const auto column_tiles = ceil_div<int64_t>(weight_rows(layer.of(product)), plan.tile.rows);
   return static_cast<int>(
       std::min<int64_t>(gpu.sm_count, layer.token_tiles(plan.tile.tokens) * column_tiles));
 }

@@ -81,10 +81,11 @@ struct Geometry {
     const int masks = has_masks ? StageMasks::of(masked_tile(), warp.boxes()).bytes : 0;
     return copied_bytes() + round_up(masks, kLineBytes);
   }
-  // One warpgroup cannot keep up with small stages, or with unaligned rows.
+  // One warpgroup cannot keep up with small stages, with masks, or with unaligned rows.
   [[nodiscard]] constexpr int producers(bool aligned) const {
     const bool has_room = consumers() + (2 * kWarpgroupWarps) <= kMostWarps;
-    return has_room && (!aligned || copied_bytes() <= 16 * 1024) ? 2 : 1;
+    const bool is_busy = !aligned || warp.format == WeightFormat::kPacked;
+    return has_room && (is_busy || copied_bytes() <= 16 * 1024) ? 2 : 1;
   }
   [[nodiscard]] constexpr int shared_bytes(int stages) const {
     return kRingBarrierBytes + (stages * stage_bytes());

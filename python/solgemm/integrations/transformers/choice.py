@@ -1,17 +1,19 @@
 """Decides which of a model's modules to patch, and says why not the others."""
 
+from contextlib import suppress
+
 import torch
 from torch import Tensor, nn
 
 from solgemm._convert import mlp
-from solgemm._convert.choice import holds_matrices, weight_obstacle
+from solgemm._convert.choice import holds_matrices, sizes_obstacle, weight_obstacle
 from solgemm._convert.formula import UnprovenError, follow
 from solgemm._native import operators
 from solgemm._ops.functions import UNTUNED_KERNELS, supports
 from solgemm._torch import own_children, own_parameters
-from solgemm.integrations.transformers import conventions, fsdp, layers
+from solgemm.integrations.transformers import conventions, experts, fsdp, layers
 
-Proof = layers.LinearLayer | mlp.GatedMlp
+Proof = layers.LinearLayer | mlp.GatedMlp | experts.ExpertsLayer
 
 
 class _LeftAloneError(Exception):
@@ -29,6 +31,8 @@ def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
     try:
         if isinstance(module, nn.Linear):
             return _linear_layer(module, force)
+        if experts.has_experts(own_class(module)):
+            return _experts_layer(module, force)
         if fuse and len(own_children(module)) > 1 and (proof := _gated_mlp(module, force)):
             return proof
         if hasattr(module, "in_features") or holds_matrices(module):
@@ -36,6 +40,18 @@ def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
     except (_LeftAloneError, UnprovenError) as reason:
         return str(reason)
     return None
+
+
+def likely_weights(model: nn.Module) -> set[str]:
+    """The names of those that will be served, as far as a model with no values tells."""
+    names: set[str] = set()
+    for prefix, module in model.named_modules():
+        if isinstance(module, nn.Linear) or experts.has_experts(type(module)):
+            with suppress(UnprovenError):
+                proof = layers.prove(module, type(module))
+                own = proof.stacks if isinstance(proof, experts.ExpertsLayer) else ("weight",)
+                names.update(f"{prefix}.{name}" for name in own)
+    return names
 
 
 def own_class(module: nn.Module) -> type[nn.Module]:
@@ -56,29 +72,51 @@ def _linear_layer(layer: nn.Module, force: bool) -> Proof:
         raise _LeftAloneError("nn.MultiheadAttention reads its weight, and never calls it")
     proof = layers.prove(layer, own_class(layer))
     _require_class_forward(layer)
-    weight = {**vars(layer), **own_parameters(layer)}.get("weight")  # a property would run code
+    weight = _weight_in_a_call(layer, "weight", dims=2)
+    if not supports(weight):
+        _require_force(weight, force, "PyTorch is faster on rows of its length")
+    return proof
+
+
+def _experts_layer(module: nn.Module, force: bool) -> Proof:
+    proof = experts.prove(module, own_class(module))
+    _require_class_forward(module)
+    if not experts.has_usual_implementation(module):
+        raise _LeftAloneError("its experts_implementation is not one of transformers' own")
+    _, down = (_weight_in_a_call(module, name, dims=3) for name in proof.stacks)
+    if obstacle := sizes_obstacle(module.get_parameter(proof.stacks[1]).shape):
+        raise _LeftAloneError(obstacle)
+    if not supports(down):
+        _require_force(down, force, "only the portable kernel serves experts on its GPU")
+    return proof
+
+
+def _weight_in_a_call(layer: nn.Module, name: str, dims: int) -> Tensor:
+    weight = {**vars(layer), **own_parameters(layer)}.get(name)  # a property would run code
     if weight is None:
         raise _LeftAloneError("its weight is computed for each call")
     if device := fsdp.gathering_device(layer, weight):
         weight = _stand_in(weight, weight.dtype, device)
-    if obstacle := weight_obstacle(weight):
+    if obstacle := weight_obstacle(weight, dims):
         raise _LeftAloneError(obstacle)
-    if weight.dtype is torch.float32:
-        weight = _stand_in(weight, torch.bfloat16, weight.device)
-    if not supports(weight):
-        try:
-            kernel = operators._kernel_name(_stand_in(weight, weight.dtype, weight.device))
-        except RuntimeError as error:  # not even the portable kernel runs there
-            raise _LeftAloneError(str(error).removeprefix("solgemm: ")) from error
-        if not force and kernel in UNTUNED_KERNELS:
-            raise _UntunedError(f"only the {kernel} kernel serves it, which needs force=True")
-        if not force:
-            raise _UntunedError("PyTorch is faster on rows of its length, so it needs force=True")
-    return proof
+    is_cast = weight.dtype is torch.float32
+    return _stand_in(weight, torch.bfloat16, weight.device) if is_cast else weight
+
+
+def _require_force(weight: Tensor, force: bool, beside_a_tuned_kernel: str) -> None:
+    rows = torch.empty(8, weight.shape[-1], dtype=weight.dtype, device=weight.device)
+    try:
+        kernel = operators._kernel_name(rows)
+    except RuntimeError as error:  # not even the portable kernel runs there
+        raise _LeftAloneError(str(error).removeprefix("solgemm: ")) from error
+    if not force and kernel in UNTUNED_KERNELS:
+        raise _UntunedError(f"only the {kernel} kernel serves it, which needs force=True")
+    if not force:
+        raise _UntunedError(f"{beside_a_tuned_kernel}, so it needs force=True")
 
 
 def _stand_in(weight: Tensor, dtype: torch.dtype, device: torch.device | str) -> Tensor:
-    """The first rows of a weight, as a call will see it once it is gathered or cast."""
+    """The first rows or experts of a weight, as a call will see it once it is gathered or cast."""
     return torch.empty((min(weight.shape[0], 8), *weight.shape[1:]), dtype=dtype, device=device)
 
 

@@ -16,13 +16,16 @@ from torch.compiler import is_compiling
 
 from solgemm import _torch
 from solgemm._convert import formula, mlp
-from solgemm._convert.choice import DTYPES, weight_obstacle
+from solgemm._convert.choice import DTYPES, sizes_obstacle, weight_obstacle
 from solgemm._convert.formula import UnprovenError, follow
 from solgemm._convert.mlp import GatedMlp
+from solgemm._convert.packing import Place
+from solgemm._ops.experts.function import experts as run_experts
 from solgemm._ops.functions import geglu, linear, swiglu
 from solgemm._torch import PLAIN_TENSORS, has_autocast, has_function_mode, own_parameters
 from solgemm._weights.tensor import PackedWeight
-from solgemm.integrations.transformers import accelerate, conventions
+from solgemm.integrations.transformers import accelerate, conventions, experts
+from solgemm.integrations.transformers.experts import ExpertsLayer
 from solgemm.integrations.transformers.packing import Packable
 
 # Attributes of a patched module. Without a proof it runs its own code.
@@ -41,18 +44,27 @@ class LinearLayer(NamedTuple):
     adds_bias_apart: bool  # after rounding, and so with type promotion
 
 
-def prove(module: nn.Module, own_class: type[nn.Module]) -> LinearLayer | GatedMlp:
+def prove(module: nn.Module, own_class: type[nn.Module]) -> LinearLayer | GatedMlp | ExpertsLayer:
+    if experts.has_experts(own_class):
+        return experts.prove(module, own_class)
     if not issubclass(own_class, nn.Linear):
         return mlp.prove(module, own_class)
     forward = own_class.forward
-    # Not __module__, which a wrapper copies.
-    name = getattr(forward, "__globals__", {}).get("__name__"), getattr(forward, "__qualname__", "")
+    name = experts.home_of(forward)
     if name != _PLAIN_FORWARD and name not in conventions.LINEAR_FORWARDS:
         raise UnprovenError(f"it is a {describe(own_class)}, whose forward is not nn.Linear's")
     for member in ("weight", "bias", "__call__", "__getattr__", "__getattribute__"):
         if getattr(own_class, member, None) is not getattr(nn.Linear, member, None):
             raise UnprovenError(f"it is a {describe(own_class)}, which redefines {member}")
     return LinearLayer(own_class, forward, adds_bias_apart=name != _PLAIN_FORWARD)
+
+
+def served_places(module: nn.Module) -> list[Place]:
+    """Of the weights that a patched module multiplies by itself."""
+    proof = vars(module).get(PROOF)
+    if isinstance(proof, ExpertsLayer):
+        return [Place(module, name) for name in proof.stacks]
+    return [Place(module)] if isinstance(proof, LinearLayer) else []
 
 
 def describe(kind: type) -> str:
@@ -181,6 +193,49 @@ def _mlp_forward(own_class: type[nn.Module]) -> Callable[..., Any]:
     return forward
 
 
+def _stacks(module: nn.Module, proof: ExpertsLayer, x: Tensor) -> list[Tensor] | None:
+    """The experts' weights, if the library can now stand in for the module's code."""
+    if not (_takes_input(x) and x.dim() == 2 and experts.has_usual_implementation(module)):
+        return None
+    if _torch.has_global_hooks() or not formula.hold(proof.facts, module):
+        return None
+    for path in proof.inlined:
+        if is_hooked(follow(module, path)):
+            return None
+    stacks: list[Any] = [own_parameters(module).get(name) for name in proof.stacks]
+    dtypes = set()
+    for stack in stacks:
+        if type(stack) is PackedWeight and stack._is_matrix:
+            dtypes.add(torch.bfloat16)
+        elif stack is not None and weight_obstacle(stack, dims=3) is None:
+            dtypes.add(stack.dtype)
+        else:
+            return None
+    if has_autocast() and torch.is_autocast_enabled(x.device.type):
+        dtypes = {torch.get_autocast_dtype(x.device.type)}
+    else:
+        dtypes.add(x.dtype)
+    is_usual = (
+        len(dtypes) == 1 and dtypes.pop() in DTYPES and not sizes_obstacle(_form(stacks[1])[0])
+    )
+    return stacks if is_usual else None
+
+
+def _experts_forward(own_class: type[nn.Module]) -> Callable[..., Any]:
+    def forward(self: nn.Module, *args: Tensor, **kwargs: Tensor) -> Any:  # noqa: ANN401
+        proof = self.__dict__.get(PROOF)
+        if proof is not None and len(args) == 3 and not kwargs:
+            x, ids, weights = args
+            if (stacks := _stacks(self, proof, x)) is not None:
+                weights = weights if weights.dtype is x.dtype else weights.float()
+                return run_experts(x, stacks[0], stacks[1], ids, weights, proof.activation).to(
+                    x.dtype
+                )
+        return own_class.forward(self, *args, **kwargs)
+
+    return forward
+
+
 class _Patched(nn.Module):
     _solgemm_own_class: ClassVar[type[nn.Module]]
     _solgemm_forward: ClassVar[Callable[..., Any]]  # stays when someone replaces forward
@@ -209,8 +264,12 @@ def patched_class(own_class: type[nn.Module]) -> type[nn.Module]:
 
 
 def _subclass(own_class: type[nn.Module]) -> type[nn.Module]:
-    is_linear = issubclass(own_class, nn.Linear)
-    forward = (_linear_forward if is_linear else _mlp_forward)(own_class)
+    if issubclass(own_class, nn.Linear):
+        forward, mixins = _linear_forward(own_class), [_Patched, Packable]
+    elif experts.has_experts(own_class):
+        forward, mixins = _experts_forward(own_class), [_Patched, Packable]
+    else:
+        forward, mixins = _mlp_forward(own_class), [_Patched]
     members = {
         "__module__": __name__,
         "_solgemm_own_class": own_class,
@@ -218,7 +277,6 @@ def _subclass(own_class: type[nn.Module]) -> type[nn.Module]:
         "forward": wraps(own_class.forward)(forward),
         "_solgemm_forward": forward,
     }
-    mixins = (_Patched, Packable) if is_linear else (_Patched,)
     # The name is kept, because device maps and wrapping policies go by it.
     return type(own_class.__name__, (*mixins, own_class), members)
 

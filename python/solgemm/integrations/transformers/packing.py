@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 
 from solgemm import _torch
 from solgemm._convert import holders
-from solgemm._convert.packing import Packer, keep_for_older_graphs
+from solgemm._convert.packing import Packer, Place, keep_for_older_graphs
 from solgemm._convert.report import Outcome
 from solgemm._weights.memory import Memory
 from solgemm._weights.tensor import PackedWeight
@@ -30,10 +30,10 @@ class ModelPacker(Packer):
             gc.collect()
             self._graphs = holders.alive(torch.cuda.CUDAGraph)
 
-    def obstacle(self, layer: nn.Module) -> str | None:
+    def obstacle(self, place: Place) -> str | None:
+        layer, weight = place.layer, place.weight
         if fsdp.manages(layer):
             return "its weight is sharded"
-        weight = layer.get_parameter("weight")
         # from_pretrained leaves requires_grad set, so that alone is no sign of training.
         if weight.requires_grad and (
             layer.training
@@ -47,10 +47,10 @@ class ModelPacker(Packer):
     def untuned_obstacle(self, weight: Tensor) -> str | None:
         return "no tuned kernel reads it packed, which needs force=True"
 
-    def install(self, layer: nn.Module, packed: PackedWeight) -> None:
+    def install(self, place: Place, packed: PackedWeight) -> None:
         if packed.is_cuda:
-            keep_for_older_graphs(self._graphs, layer.get_parameter("weight").data, packed)
-        super().install(layer, packed)
+            keep_for_older_graphs(self._graphs, place.weight.data, packed)
+        super().install(place, packed)
 
 
 def _parameters(trainer: Optimizer | DistributedDataParallel) -> Any:
@@ -60,16 +60,19 @@ def _parameters(trainer: Optimizer | DistributedDataParallel) -> Any:
 
 
 class Packable(nn.Module):
-    """A linear layer whose packed weight stays so when `assign=True` replaces it."""
+    """A layer whose packed weights stay so when `assign=True` replaces them."""
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         state, prefix = args[:2]
         parameters = _torch.own_parameters(self)
-        was_packed = isinstance(parameters.get("weight"), PackedWeight)
+        were_packed = [name for name, own in parameters.items() if isinstance(own, PackedWeight)]
         super()._load_from_state_dict(*args, **kwargs)
-        loaded = parameters.get("weight")
-        # A parameter that the caller gave stays as it is.
-        if was_packed and type(loaded) is nn.Parameter and loaded is not state[f"{prefix}weight"]:
-            memory = Memory.borrowing(loaded.data)
-            if memory.shape:
-                self.weight = nn.Parameter(PackedWeight._over(memory), loaded.requires_grad)
+        for name in were_packed:
+            loaded = parameters[name]
+            # A parameter that the caller gave stays as it is.
+            if type(loaded) is nn.Parameter and loaded is not state[f"{prefix}{name}"]:
+                memory = Memory.borrowing(loaded.data)
+                if memory.shape:
+                    setattr(
+                        self, name, nn.Parameter(PackedWeight._over(memory), loaded.requires_grad)
+                    )

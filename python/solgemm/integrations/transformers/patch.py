@@ -1,15 +1,15 @@
-"""Moves a model's linear layers and gated MLPs onto the library, and back."""
+"""Moves a model's linear layers, gated MLPs and experts onto the library, and back."""
 
 from torch import nn
 from tqdm.auto import tqdm
 
 from solgemm._convert.formula import follow
 from solgemm._convert.mlp import GatedMlp
-from solgemm._convert.packing import Layers, unpack_layers
+from solgemm._convert.packing import Group, Place, unpack_weights
 from solgemm._convert.report import Outcome
-from solgemm._torch import own_parameters
 from solgemm._weights.tensor import is_packed
 from solgemm.integrations.transformers import choice, classes, fsdp, layers
+from solgemm.integrations.transformers.experts import ExpertsLayer
 from solgemm.integrations.transformers.packing import ModelPacker
 from solgemm.integrations.transformers.shares import Shares
 
@@ -18,13 +18,13 @@ class Patch(Outcome):
     """What one call of `patch` did. Print it for a summary.
 
     Attributes:
-        changed: Maps a module's name to the function that it now calls: "linear", "swiglu" or
-            "geglu".
+        changed: Maps a module's name to the function that it now calls: "linear", "swiglu",
+            "geglu" or "experts".
         left: Maps the name of a gated MLP, or of a module that holds a matrix and is no
             embedding, to the reason why it was not changed.
         served: The share of the model's weights that solgemm multiplies by, from 0 to 1.
-        packed: With `pack=True`, maps the name of each packed layer to the bytes saved.
-        dense: With `pack=True`, maps the name of each other patched layer to the reason.
+        packed: With `pack=True`, maps the name of each packed layer or stack to the bytes saved.
+        dense: With `pack=True`, maps the name of each other one to the reason.
     """
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Patch(Outcome):
         self.changed: dict[str, str] = {}
         self._shares = Shares(0, 0, 0, {})
         self._changed_modules: list[nn.Module] = []
-        self._were_dense: list[nn.Module] = []
+        self._were_dense: list[Place] = []
 
     @property
     def served(self) -> float:
@@ -44,7 +44,7 @@ class Patch(Outcome):
         If memory runs out, the model still works, and another call goes on from there. Otherwise
         a second call does nothing.
         """
-        unpack_layers(self._were_dense)
+        unpack_weights(place.get() for place in self._were_dense)
         self._were_dense = []
         while self._changed_modules:
             module = self._changed_modules.pop()
@@ -75,7 +75,7 @@ def patch(
     fuse: bool = True,
     pack: bool = False,
 ) -> Patch:
-    """Moves the model's linear layers and gated MLPs onto solgemm, in place.
+    """Moves the model's linear layers, gated MLPs and experts onto solgemm, in place.
 
     Only the modules' classes change, so `state_dict()`, hooks and tied weights stay as they are.
     If it raises, the model is as it was.
@@ -93,6 +93,22 @@ def patch(
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"solgemm: model is a {type(model).__name__}; expected a torch.nn.Module")
+    were_packed = {id(weight) for weight in model.parameters() if is_packed(weight)}
+    return _patch(model, force, constant_weights, fuse, pack, were_packed)
+
+
+def patch_loaded(model: nn.Module, force: bool, constant_weights: bool, fuse: bool) -> Patch:
+    """Of a model whose weights were packed as they arrived, on a guess that this corrects."""
+    result = _patch(model, force, constant_weights, fuse, pack=True, settled=set())
+    served = {id(place.get()) for place in result._were_dense}
+    unpack_weights(weight for weight in model.parameters() if id(weight) not in served)
+    return result
+
+
+def _patch(
+    model: nn.Module, force: bool, constant_weights: bool, fuse: bool, pack: bool, settled: set[int]
+) -> Patch:
+    """`settled` has the ids of the weights that are not to be looked at again."""
     result = Patch()
     proofs = {}
     for name, module in model.named_modules():
@@ -107,9 +123,9 @@ def patch(
             _change(module, proof, constant_weights)
             result._changed_modules.append(module)
         result._shares = Shares.of(model)
-        groups = _dense_layers(model)
+        groups = _groups(model, settled)
         result._were_dense = [
-            layer for group in groups for layer in group.values() if pack or layer in proofs
+            place for group in groups for place in group.values() if pack or place.layer in proofs
         ]
         if pack:
             with tqdm(desc="Packing weights", total=sum(map(len, groups)), unit=" layers") as bar:
@@ -121,6 +137,8 @@ def patch(
 
 
 def _function_name(proof: choice.Proof) -> str:
+    if isinstance(proof, ExpertsLayer):
+        return "experts"
     if not isinstance(proof, GatedMlp):
         return "linear"
     return "swiglu" if proof.activation == "silu" else "geglu"
@@ -134,15 +152,14 @@ def _change(module: nn.Module, proof: choice.Proof, constant_weights: bool) -> N
         vars(module)[layers.CONSTANT_WEIGHTS] = True
 
 
-def _dense_layers(model: nn.Module) -> list[Layers]:
-    """The patched linear layers that are not packed, grouped by the call that they feed."""
-    names = {module: name for name, module in model.named_modules()}
-    groups: dict[nn.Module, Layers] = {}
+def _groups(model: nn.Module, settled: set[int]) -> list[Group]:
+    """The other weights of patched layers, by the product that they feed."""
+    groups: dict[nn.Module | Place, Group] = {}
     leaders: dict[nn.Module, nn.Module] = {}
-    for module, name in names.items():  # an MLP comes before its layers
-        proof = vars(module).get(layers.PROOF)
-        if isinstance(proof, GatedMlp):
+    for name, module in model.named_modules():  # an MLP comes before its layers
+        if isinstance(proof := vars(module).get(layers.PROOF), GatedMlp):
             leaders |= {follow(module, path): module for path in proof.projections}
-        elif proof is not None and not is_packed(own_parameters(module).get("weight")):
-            groups.setdefault(leaders.get(module, module), {})[name] = module
+        for place in layers.served_places(module):
+            if id(place.get()) not in settled:
+                groups.setdefault(leaders.get(module, place), {})[place.name_in(name)] = place
     return list(groups.values())

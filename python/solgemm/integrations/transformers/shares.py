@@ -69,7 +69,7 @@ class Shares:
 
 
 def _is_served(module: nn.Module) -> bool:
-    return isinstance(vars(module).get(layers.PROOF), layers.LinearLayer)
+    return bool(layers.served_places(module))
 
 
 def _weights(module: nn.Module) -> list[Tensor]:

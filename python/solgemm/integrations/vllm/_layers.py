@@ -15,7 +15,7 @@ from solgemm._convert.choice import DTYPES, holds_matrices, weight_obstacle
 from solgemm._convert.report import dtype_name
 from solgemm._ops.functions import supports
 from solgemm._torch import own_parameters
-from solgemm.integrations.vllm import _methods
+from solgemm.integrations.vllm import _experts, _methods
 from solgemm.integrations.vllm._report import Report
 from solgemm.integrations.vllm._request import VARIABLE, Request
 
@@ -37,14 +37,15 @@ def serve(
         is_linear = isinstance(module, linear.LinearBase)
         is_head = bool(processors) and isinstance(module, head_class)
         if not (is_linear or isinstance(module, VocabParallelEmbedding)):
-            if holds_matrices(module):
-                report.left[name] = f"it is a {type(module).__name__}"
+            _note_other_kind(name, module, report)
             continue
         obstacle = _obstacle(module, device, request.force)
         if is_head and not obstacle:
             obstacle = _head_obstacle(_weight(module).dtype, processors)
         if not obstacle:
             _give_method(module, request.constant_weights)  # any embedding may be used as a head
+        if _experts.is_router(module):
+            _experts.serve_router(module)
         if obstacle and (is_linear or is_head):
             report.left[name] = obstacle
         elif is_linear or is_head:
@@ -54,16 +55,32 @@ def serve(
             processor._apply_head = MethodType(_methods.float32_head, processor)
 
 
+def _note_other_kind(name: str, module: nn.Module, report: Report) -> None:
+    if _experts.is_served(module):
+        report.experts.append(name)
+    elif _experts.is_experts(module):
+        report.left[name] = _experts.why_left(module)
+    elif holds_matrices(module):
+        report.left[name] = f"it is a {type(module).__name__}"
+
+
 def _weight(layer: nn.Module) -> Tensor:
     return layer.get_parameter("weight").detach()
 
 
-def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None:
+def method_obstacle(layer: nn.Module) -> str | None:
     if (method := type(layer.quant_method)) not in _methods.SERVED_CLASSES:
         return f"it has {method.__name__}"
     forward = getattr(layer.forward, "__func__", None)
-    if isinstance(layer, linear.LinearBase) and forward not in _PLAIN_FORWARDS:
+    is_known = forward in _PLAIN_FORWARDS or _experts.is_router(layer)
+    if isinstance(layer, linear.LinearBase) and not is_known:
         return f"{type(layer).__name__} has a forward of its own"
+    return None
+
+
+def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None:
+    if obstacle := method_obstacle(layer):
+        return obstacle
     if (parameter := own_parameters(layer).get("weight")) is None:
         return "it has no weight"
     if parameter.device.type != device.type or getattr(parameter, "_vllm_is_uva_offloaded", False):

@@ -11,14 +11,16 @@ class Report(Outcome):
     """Names of modules; some with a reason."""
 
     linear: list[str] = field(default_factory=list)
+    experts: list[str] = field(default_factory=list)
     heads: list[str] = field(default_factory=list)
     fused: list[str] = field(default_factory=list)
     unfused: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        experts = f", {counted(len(self.experts), 'layer')} of experts" if self.experts else ""
         sentences = (
-            f"solgemm {solgemm.__version__} serves {counted(len(self.linear), 'linear layer')} "
-            f"and {counted(len(self.heads), 'head')}, with "
+            f"solgemm {solgemm.__version__} serves {counted(len(self.linear), 'linear layer')}"
+            f"{experts} and {counted(len(self.heads), 'head')}, with "
             f"{counted(len(self.fused), 'fused gate')}.",
             f"{self.packing_in_words()}." if self.packed else "",
             _reasons("Not packed", self.dense),

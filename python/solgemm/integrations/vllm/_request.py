@@ -16,8 +16,12 @@ _ON = ("1", "true", "on", "yes", _FORCE)
 
 class Request(NamedTuple):
     pack: bool
-    constant_weights: bool
+    offloads: bool
     force: bool  # also take the weights that only the portable kernel serves
+
+    @property
+    def constant_weights(self) -> bool:
+        return not self.offloads  # an offloader writes a layer's weights before each call
 
 
 def _variable() -> str:
@@ -50,11 +54,7 @@ def of(config: "VllmConfig") -> Request | None:
             f"solgemm: additional_config is a {type(config.additional_config).__name__}; expected "
             "a dict, to which the plug-in adds its part of the compile cache's key"
         )
-    return Request(
-        pack,
-        constant_weights=not offloading,  # an offloader writes a layer's weights before each call
-        force=_variable() == _FORCE,
-    )
+    return Request(pack, offloads=bool(offloading), force=_variable() == _FORCE)
 
 
 def _offloading(config: "VllmConfig") -> str | None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from vllm.v1.worker.worker_base import WorkerBase
 
+from solgemm._convert.packing import Place
 from solgemm._torch import own_parameters
 from solgemm._weights import buffer
 from solgemm._weights.tensor import PackedWeight, is_packed
@@ -16,27 +17,27 @@ _DISCARDING_LEVEL = 2
 _PAGE_BYTES = 4096
 
 
-def guard(worker: WorkerBase, layers: list[nn.Module]) -> None:
+def guard(worker: WorkerBase, places: list[Place]) -> None:
     own_sleep, own_wake_up = worker.sleep, worker.wake_up
-    checksums: dict[nn.Module, Tensor] = {}
+    checksums: dict[Place, Tensor] = {}
 
     def sleep(level: int = 1) -> None:
-        weights = {layer: _weight(layer) for layer in layers if is_packed(layer.weight)}
+        weights = {place: _weight(place) for place in places if is_packed(place.get())}
         if level >= _DISCARDING_LEVEL and not checksums:
-            checksums.update({layer: _checksum(w._buffer) for layer, w in weights.items()})
+            checksums.update({place: _checksum(w._buffer) for place, w in weights.items()})
         try:
-            for layer, weight in weights.items():  # vLLM asks each parameter for its address
-                own_parameters(layer)["weight"] = nn.Parameter(weight._buffer, requires_grad=False)
+            for (layer, name), weight in weights.items():  # vLLM asks each for its address
+                own_parameters(layer)[name] = nn.Parameter(weight._buffer, requires_grad=False)
             own_sleep(level)
         finally:
-            for layer, weight in weights.items():
-                own_parameters(layer)["weight"] = weight
+            for (layer, name), weight in weights.items():
+                own_parameters(layer)[name] = weight
 
     def wake_up(tags: list[str] | None = None) -> None:
         own_wake_up(tags)
         while checksums and (tags is None or "weights" in tags):
-            layer, checksum = checksums.popitem()
-            weight = _weight(layer)
+            place, checksum = checksums.popitem()
+            weight = _weight(place)
             # The user may have told vLLM to preserve some weights.
             if is_packed(weight) and not torch.equal(checksum, _checksum(weight._buffer)):
                 zeros = weight._buffer.new_zeros(weight.shape, dtype=weight.dtype)
@@ -45,8 +46,8 @@ def guard(worker: WorkerBase, layers: list[nn.Module]) -> None:
     worker.sleep, worker.wake_up = sleep, wake_up
 
 
-def _weight(layer: nn.Module) -> PackedWeight:
-    return layer.weight  # type: ignore[return-value]
+def _weight(place: Place) -> PackedWeight:
+    return place.weight  # type: ignore[return-value]
 
 
 def _checksum(packed: Tensor) -> Tensor:

@@ -12,8 +12,10 @@ from vllm.v1.worker.worker_base import WorkerBase
 from solgemm._convert.packing import TOO_SMALL
 from solgemm.integrations.vllm import (
     _compile_cache,
+    _experts,
     _gates,
     _layers,
+    _loading,
     _methods,
     _overlap,
     _quantization,
@@ -55,11 +57,11 @@ def take_over_after_loading(worker: WorkerBase, request: Request) -> None:
         # on a GPU 0.36 enters and leaves it inside.
         if pool := kwargs.get(_POOL):
             kwargs[_POOL] = ending_in_take_over(pool)
-        with _quantization.hidden(worker.vllm_config):
+        with _quantization.hidden(worker.vllm_config), _loading.watched(request):
             load_model(*args, **kwargs)
         if growth is None:
             take_over()
-        if request.pack and growth:  # vLLM measured the model while it was dense
+        if request.pack and growth:  # vLLM measured the model before all of it was packed
             with required():
                 runner.model_memory_usage += growth
 
@@ -72,7 +74,7 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
         modules |= draft.named_modules(set(modules.values()), prefix="draft")
     report = Report()
     _layers.serve(modules, torch.device(worker.device), request, report)
-    if not (report.linear or report.heads):
+    if not (report.linear or report.experts or report.heads):
         raise ValueError(f"solgemm: it can serve no layer of this model. {report.left_in_words()}")
     fused_together = _gates.fuse(modules, report)
     packer = WorkerPacker(modules, report, request.force) if request.pack else None
@@ -80,7 +82,7 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
         packer.pack_served_layers(fused_together)
         if not report.packed and TOO_SMALL not in report.dense.values():
             raise ValueError(f"solgemm: it can pack no layer of this model. {report}")
-        _sleep.guard(worker, [modules[name] for name in report.packed])
+        _sleep.guard(worker, list(packer.installed))
     with required():
         updates = _updates.Updates(worker, models)
 
@@ -105,5 +107,5 @@ def _reserved_memory(worker: WorkerBase) -> int:
 
 @register_module_parameter_registration_hook
 def _note_replacement(module: nn.Module, name: str, parameter: nn.Parameter | None) -> None:
-    if _methods.is_served(module):
+    if _methods.is_served(module) or _experts.is_served(module):
         _updates.changes.count += 1
