@@ -5,7 +5,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
 
-set(SOLGEMM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO if nvcc 13 is found")
+option(SOLGEMM_CUDA "Build the GPU kernels, with a fetched compiler if there is no nvcc 13" ON)
 set(SOLGEMM_GPU_ARCHS "80;86;90a;100a;103a;110;120" CACHE STRING "The GPU architectures to compile for")
 option(SOLGEMM_BUILD_CLI "Build the command-line tool" ${PROJECT_IS_TOP_LEVEL})
 option(SOLGEMM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -4,6 +4,7 @@
 #   make test       the C++ and Python tests
 #   make test-vllm  the plug-in's tests, in real vLLM; ARGS="-m slow" goes to pytest
 #   make test-newest-torch  the package's tests, with the newest PyTorch and transformers
+#   make wheel      dist/*.whl, the Python package for machines that have no compiler
 #   make lint       clang-format, clang-tidy, ruff and mypy
 #   make solution   build/solution.json, a SOL-ExecBench entry; ARCH=sm_90a for an H100, and
 #                   PROBLEM=007 for another problem than 011
@@ -26,17 +27,23 @@ test_packages := libgtest-dev libgmock-dev libboost-context-dev
 sources = $(wildcard $(shell git ls-files --cached --others --exclude-standard \
                              '*.c' '*.cpp' '*.cu' '*.cuh' '*.h' '*.hpp'))
 
-.PHONY: build bench test test-vllm test-newest-torch lint solution tuned-solution refit
-.PHONY: build-all build-package configure-all clean
+.PHONY: build bench wheel test test-vllm test-newest-torch lint solution tuned-solution refit
+.PHONY: build-all build-package configure-all has-pip clean
 .NOTPARALLEL:
 
-build:
+build: has-pip
 	@scripts/ensure-packages $(build_packages)
-	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=OFF -DSOLGEMM_BUILD_PYTHON=OFF $(CMAKE_ARGS)
+	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=OFF -DSOLGEMM_BUILD_PYTHON=OFF \
+	  -DPython_EXECUTABLE=$(shell $(PYTHON) -c 'import sys; print(sys.executable)') \
+	  --no-warn-unused-cli $(CMAKE_ARGS)
 	cmake --build $(BUILD) --parallel $(JOBS)
 
 bench: build
 	$(BUILD)/solgemm bench $(ARGS)
+
+wheel: has-pip
+	@scripts/ensure-packages g++
+	$(PYTHON) -m pip wheel --disable-pip-version-check --no-deps --wheel-dir dist $(ARGS) .
 
 test: build-all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
@@ -82,6 +89,10 @@ configure-all: $(venv_stamp)
 	@scripts/ensure-packages $(build_packages) $(test_packages)
 	cmake -S . -B $(BUILD) -DSOLGEMM_BUILD_TESTS=ON -DSOLGEMM_BUILD_PYTHON=ON \
 	  -DPython_EXECUTABLE=$(venv_python) $(CMAKE_ARGS)
+
+# The build fetches CUDA with it, if the machine has none.
+has-pip:
+	@$(PYTHON) -m pip --version >/dev/null 2>&1 || scripts/ensure-packages python3-pip
 
 $(venv_stamp): scripts/requirements.txt
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages python3-venv python3-dev

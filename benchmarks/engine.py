@@ -62,6 +62,7 @@ def start(mode: str, options: argparse.Namespace, settings: dict[str, object]) -
         "dtype": options.dtype,
         "load_format": "random",
         "skip_tokenizer_init": True,
+        "language_model_only": True,
         "max_model_len": LONGEST_REQUEST,
         "max_num_batched_tokens": 4096,
         "max_num_seqs": max(*options.clients, *options.batch),

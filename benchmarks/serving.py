@@ -207,10 +207,10 @@ def main() -> None:
     )
     for name in options.model:
         print(name)
-        options.sizes = shapes.config(name, options.toy, options.layers)
+        options.sizes = shapes.sizes(name, options.toy, options.layers)
         # One folder for all engines, since its name is part of the compile cache's key.
         with tempfile.TemporaryDirectory() as options.folder:
-            (Path(options.folder) / "config.json").write_text(json.dumps(options.sizes))
+            Path(options.folder, "config.json").write_text(json.dumps(shapes.config(options.sizes)))
             run(name, options)
 
 

@@ -6,22 +6,10 @@ set(SOLGEMM_WITH_BLACKWELL OFF)
 
 if(NOT SOLGEMM_CUDA)
   return()
-elseif(SOLGEMM_CUDA STREQUAL "AUTO")
-  find_package(CUDAToolkit 13 QUIET)
-  if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
-    message(STATUS "solgemm: no nvcc 13 or later, so only the CPU back end is built")
-    return()
-  endif()
-else()
-  find_package(CUDAToolkit 13 REQUIRED)
 endif()
 set(SOLGEMM_WITH_CUDA ON)
 
-if(NOT CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-endif()
-set(CMAKE_CUDA_ARCHITECTURES OFF) # each source has its own -gencode flags
-enable_language(CUDA)
+include(${CMAKE_CURRENT_LIST_DIR}/Toolkit.cmake)
 if(CMAKE_VERSION VERSION_LESS 3.25.2) # which taught CMake that nvcc has C++20
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

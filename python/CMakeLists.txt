@@ -1,13 +1,20 @@
 # The PyTorch binding. Building it also lays out an importable package in <build>/python.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c
-          "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
-  OUTPUT_VARIABLE torch_dir
-  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-if(NOT EXISTS "${torch_dir}/include/torch/csrc/stable/device.h")
-  message(FATAL_ERROR "The binding needs PyTorch 2.10 or later. Run: ${Python_EXECUTABLE} -m pip "
-                      "install 'torch>=2.10', or set Python_EXECUTABLE to a Python that has it.")
+# Any PyTorch from 2.10 on will do. With -I, Python sees past pip's isolated build to the user's own.
+set(torch_dir "")
+foreach(flag -B -I)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} ${flag} -c
+            "import importlib.util as u; print(*u.find_spec('torch').submodule_search_locations)"
+    OUTPUT_VARIABLE found
+    OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(NOT torch_dir AND EXISTS "${found}/include/torch/csrc/stable/device.h")
+    set(torch_dir ${found})
+  endif()
+endforeach()
+if(NOT torch_dir)
+  include(${PROJECT_SOURCE_DIR}/cmake/Fetch.cmake)
+  solgemm_fetch(torch_dir torch "Install PyTorch 2.10 or later first.")
 endif()
 
 set(package_dir ${PROJECT_BINARY_DIR}/python/solgemm)

@@ -8,8 +8,9 @@ import json
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+
+import fetch
 
 ROOT = Path(__file__).resolve().parent.parent
 NEWEST = "13.5.1"
@@ -21,22 +22,6 @@ def run(*command: object) -> str:
     if result.returncode != 0:
         sys.exit(f"{result.stdout}check_newest_cuda: this failed: {' '.join(words)}")
     return result.stdout
-
-
-def install_toolkit(version: str, parent: Path) -> Path:
-    """The toolkit's root. Its folder appears only when it is whole."""
-    folder, root = parent / f"cuda-{version}", Path("nvidia/cu13")
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=parent) as scratch:
-            draft = Path(scratch, folder.name)
-            packages = f"cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]=={version}"
-            pip = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
-            run(*pip, "install", "--no-warn-conflicts", "--target", draft, packages)
-            # A wheel holds no links, and CMake and nvcc look for these two.
-            (draft / root / "lib/libcudart.so").symlink_to("libcudart.so.13")
-            (draft / root / "lib64").symlink_to("lib")
-            draft.rename(folder)
-    return folder / root
 
 
 def cuda_objects(build: Path, flag: str = "") -> list[Path]:
@@ -81,7 +66,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     args = parser.parse_args()
 
-    toolkit = install_toolkit(args.version, args.toolkits.resolve())
+    toolkit = fetch.cuda(args.toolkits.resolve(), args.version)
     build = args.build.resolve() / args.version
     options = {
         "CUDAToolkit_ROOT": toolkit,

@@ -8,7 +8,8 @@ namespace solgemm::internal {
 namespace {
 
 [[noreturn]] void refuse_cuda() {
-  throw Failure(SOLGEMM_UNSUPPORTED, "this build has no CUDA back end: rebuild it with CUDA 13");
+  throw Failure(SOLGEMM_UNSUPPORTED,
+                "this build has no CUDA back end: rebuild it without SOLGEMM_CUDA=OFF");
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ class Call {
     args_.struct_size = sizeof(args_);
     args_.backend = device_.backend();
     args_.stream = device_.stream();
+    args_.plan = device_.plan();
     args_.dtype = is_packed() ? SOLGEMM_BF16 : weight_dtype(weight_);
     if (shape_.empty() || shape_.size() > 2) refuse_weight_shape("[out_features, in_features]");
     args_.n = shape_.size() == 2 ? shape_.front() : 1;

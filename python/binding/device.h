@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <torch/csrc/stable/accelerator.h>
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <optional>
 #include <stdexcept>
@@ -14,6 +16,9 @@
 
 namespace solgemm::binding {
 
+// By a GPU's number: whether its tuned kernels have failed their check.
+inline std::array<std::atomic<bool>, 128> uses_portable{};
+
 // Makes an operand's device the current one while it lives.
 class CurrentDevice {
  public:
@@ -21,10 +26,12 @@ class CurrentDevice {
     if (!operand.on_cuda()) return;
     guard_.emplace(operand.device_index());
     stream_ = current_stream(operand.device_index());
+    if (uses_portable.at(operand.device_index())) plan_ = "portable";
   }
 
   [[nodiscard]] solgemm_backend backend() const { return guard_ ? SOLGEMM_CUDA : SOLGEMM_CPU; }
   [[nodiscard]] void* stream() const { return stream_; }
+  [[nodiscard]] const char* plan() const { return plan_; }
 
  private:
   // Looked up at run time, so that the binding also loads into a PyTorch that has no CUDA.
@@ -42,6 +49,7 @@ class CurrentDevice {
 
   std::optional<torch::stable::accelerator::DeviceGuard> guard_;
   void* stream_ = nullptr;
+  const char* plan_ = nullptr;
 };
 
 // `names` translates the C API's names of the arguments.
@@ -51,7 +59,8 @@ class CurrentDevice {
     if (!message.starts_with("solgemm: SOLGEMM_")) message += names;  // not for a variable
   } else if (status == SOLGEMM_UNSUPPORTED || status == SOLGEMM_NO_DEVICE) {
     message +=
-        ". CUDA tensors need solgemm built where nvcc 13 is on PATH, a driver for CUDA 13 and a "
+        ". CUDA tensors need solgemm as a plain `pip install .` builds it, a driver for CUDA 13 "
+        "and a "
         "GPU of compute capability 8.0 or later; otherwise use torch.nn.functional.linear";
   }
   throw std::runtime_error(message);

@@ -69,6 +69,7 @@ class ExpertsCall {
         args_(experts_of_size(ids.sizes(), down.shape())) {
     args_.backend = device_.backend();
     args_.stream = device_.stream();
+    args_.plan = device_.plan();
     args_.activation = activation;
     args_.dtype = gate_up.is_packed() ? SOLGEMM_BF16 : weight_dtype(first_);
     down.operand().require_device_of(first_);

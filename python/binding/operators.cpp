@@ -170,6 +170,8 @@ void unpack_into(const Tensor& buffer, const Tensor& weight, int64_t expert, int
           });
 }
 
+void use_portable(int64_t gpu, bool wanted) { uses_portable.at(gpu) = wanted; }
+
 std::string version() { return solgemm_version(); }
 
 void bind_kernels(auto& library) {
@@ -204,6 +206,7 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
       "_pack_into(Tensor weight, Tensor(a!) buffer, Tensor(b!)? spill=None, int expert=0, int "
       "experts=0) -> ()");
   library.def("_unpack_into(Tensor buffer, Tensor(a!) weight, int expert=0, int experts=0) -> ()");
+  library.def("_use_portable(int gpu, bool wanted=True) -> ()");
   library.def("_version() -> str");
 }
 
@@ -220,6 +223,7 @@ STABLE_TORCH_LIBRARY_IMPL(solgemm, MkldnnCPU, library) { bind_kernels(library); 
 
 STABLE_TORCH_LIBRARY_IMPL(solgemm, CompositeExplicitAutograd, library) {
   library.impl("_experts_scratch_size", TORCH_BOX(&experts_scratch_size));
+  library.impl("_use_portable", TORCH_BOX(&use_portable));
   library.impl("_version", TORCH_BOX(&version));
 }
 

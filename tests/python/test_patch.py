@@ -77,23 +77,21 @@ def test_the_share_served_counts_each_weight_once(tied):
 
 
 @pytest.mark.parametrize(
-    ("family", "options", "name", "kind"),
+    ("family", "options", "name", "kind", "reason"),
     [
-        ("mixtral", {}, f"{MLP}.experts", "MixtralExperts"),
-        ("qwen3_moe", {"moe_intermediate_size": 16}, f"{MLP}.experts", "Qwen3MoeExperts"),
-        ("gpt_oss", {"num_local_experts": 8}, f"{MLP}.experts", "GptOssExperts"),
-        ("gpt2", {}, "transformer.h.0.mlp.c_fc", "Conv1D"),
+        ("gpt_oss", {"num_local_experts": 8}, f"{MLP}.experts", "GptOssExperts", "it has biases"),
+        ("gpt2", {}, "transformer.h.0.mlp.c_fc", "Conv1D", "Conv1D"),
     ],
 )
-def test_the_report_names_large_weights_that_are_not_served(family, options, name, kind):
+def test_the_report_names_large_weights_that_are_not_served(family, options, name, kind, reason):
     model = tiny(family, **options)
     patch = solgemm.patch(model, force=True)
     layers = [module for module in model.modules() if isinstance(module, nn.Linear)]
     served = sum(p.numel() for layer in layers for p in layer.parameters())
     assert patch.served == pytest.approx(served / model.num_parameters())
     assert patch.served < 0.2
-    assert kind in patch.left[name]
-    (line,) = (line for line in str(patch).splitlines() if kind in line)
+    assert reason in patch.left[name]
+    (line,) = (line for line in str(patch).splitlines() if reason in line)
     holders = [module for module in model.modules() if type(module).__name__ == kind]
     held = sum(p.numel() for module in holders for p in module.parameters())
     assert line.endswith(f": {held / model.num_parameters():.1%} of the weights")

@@ -21,8 +21,9 @@ from vllm.v1.engine.core import EngineCore
 from vllm.v1.worker.worker_base import WorkerWrapperBase
 
 import solgemm_vllm
+from solgemm._convert import selfcheck
 from solgemm._weights.tensor import PackedWeight
-from solgemm.integrations.vllm import _layers, _methods, _quantization, _request
+from solgemm.integrations.vllm import _methods, _quantization, _request
 from solgemm_vllm import register
 
 OVERLAP = "triton.enable_pdl"
@@ -88,13 +89,34 @@ def test_a_model_too_small_to_gain_from_packing_starts_dense(llama, monkeypatch)
 )
 def test_the_portable_kernel_needs_force(llama, monkeypatch, untuned, message):
     monkeypatch.setattr(_methods, "has_tuned_kernels", lambda weight: True)
-    monkeypatch.setattr(_layers, "supports", lambda weight: untuned is PackedWeight)
+    monkeypatch.setattr(_methods, "supports", lambda weight: untuned is PackedWeight)
     refusal = f"{message} .*SOLGEMM_VLLM=force"
     with pytest.raises(ValueError, match=refusal), started(llama, "packed"):
         pass
     monkeypatch.setenv("SOLGEMM_VLLM", "Force")
     with started(llama, "packed") as engine:
         assert isinstance(engine.model.model.layers[0].mlp.down_proj.weight, PackedWeight)
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_a_new_card_is_checked_first(qwen_with_experts, mode, monkeypatch, is_wrong):
+    checked, own_calls = set(), selfcheck.calls_of
+
+    def calls_of(layer, tokens):
+        checked.add((layer.shape, layer.is_packed))
+        calls = own_calls(layer, tokens)
+        return calls._replace(dense=lambda batch: calls.dense(batch) + is_wrong)
+
+    monkeypatch.setattr(selfcheck, "card_of", lambda _: "NVIDIA X1")
+    monkeypatch.setattr(selfcheck, "calls_of", calls_of)
+    if is_wrong:
+        with pytest.raises(RuntimeError, match="fails its check"), started(qwen_with_experts, mode):
+            pass
+        return
+    with started(qwen_with_experts, mode) as engine:
+        assert engine.log[0].endswith("each kind of layer first. Its speed there is unmeasured.")
+    shapes = (256, 128), (128, 128), (6, 128), (512, 128), (6, 128, 128)
+    assert checked == {(shape, mode == "packed") for shape in shapes}
 
 
 def test_the_command_line_takes_the_name_in_any_case(llama):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from solgemm._convert import holders
 from solgemm._convert.report import Outcome, dtype_name
 from solgemm._ops.functions import supports
+from solgemm._ops.kernels import takes_portable
 from solgemm._torch import own_parameters
 from solgemm._weights import buffer, graphs
 from solgemm._weights.tensor import PackedWeight, is_packed, over_buffer
@@ -103,7 +104,8 @@ class Packer(ABC):
             return "its weight would be no smaller"
         if self.force:
             return room
-        if not supports(weight if is_ready else over_buffer(room.data, tuple(weight.shape))):
+        packed = weight if is_ready else over_buffer(room.data, tuple(weight.shape))
+        if not (supports(packed) or takes_portable(weight, packs=True)):
             return self.untuned_obstacle(weight) or room
         return TOO_SMALL if loses_to_cublas(weight) else room
 

@@ -9,11 +9,12 @@ from tqdm import tqdm
 
 @dataclass(eq=False)
 class Outcome:
-    """Each field goes by a module's name."""
+    """Each dict goes by a module's name."""
 
     left: dict[str, str] = field(default_factory=dict)  # why it is not served
     packed: dict[str, int] = field(default_factory=dict)  # the bytes saved
     dense: dict[str, str] = field(default_factory=dict)  # why it is served but not packed
+    checks: list[str] = field(default_factory=list)  # what was found on unproven GPUs
 
     def packing_in_words(self) -> str:
         saved = tqdm.format_sizeof(sum(self.packed.values()), "B")

@@ -15,6 +15,7 @@ from torch.nn import Parameter
 
 from solgemm import _torch
 from solgemm._native import operators
+from solgemm._ops import kernels
 from solgemm._ops import operators as _definitions  # noqa: F401
 from solgemm._ops.activations import gelu_name
 from solgemm._ops.gradients import recorded_product
@@ -24,7 +25,6 @@ from solgemm._weights.tensor import FUNCTIONS, PackedWeight, as_operands, dense_
 
 PLAIN = (Tensor, Parameter)
 PLAIN_OR_PACKED = (*PLAIN, PackedWeight)
-UNTUNED_KERNELS = ("cpu", "portable")
 
 
 def linear(
@@ -109,7 +109,7 @@ def supports(weight: Tensor) -> bool:
             kernel = operators._kernel_name(weight, *shape)
     except RuntimeError:
         return False
-    return kernel not in UNTUNED_KERNELS and not _loses(kernel, (shape or weight.shape)[-1])
+    return kernel not in kernels.UNTUNED and not _loses(kernel, (shape or weight.shape)[-1])
 
 
 def fits_experts(shape: Sequence[int]) -> bool:
@@ -121,8 +121,9 @@ def _supports_stack(stack: Tensor) -> bool:
     if not (isinstance(stack, PLAIN_OR_PACKED) and stack.is_cuda and fits_experts(stack.shape)):
         return False
     try:
-        matrix = torch.empty(8, 64, dtype=stack.dtype, device=stack.device)
-        return bool(operators._kernel_name(matrix) == "hopper")  # which alone has tuned experts
+        return (
+            kernels.kernel_of(stack.device, stack.dtype) == "hopper"
+        )  # no other has tuned experts
     except RuntimeError:
         return False
 

@@ -61,14 +61,17 @@ class PortableGather {
 
 namespace {
 
+template <int kWarp, WeightFormat kFormat>
+// NOLINTNEXTLINE(modernize-avoid-c-style-cast): there is none
+inline constexpr portable::Variant kWarpVariant = portable_warp(kWarp, kFormat);
+
 template <typename Element, int kWarp, WeightFormat kFormat>
 __global__ void __launch_bounds__(portable::kMostWarps* kWarpThreads, 1)
     portable_product(const __grid_constant__ PortableParams params) {
   portable::set_up_ring(params);
   if (!find_tiles(params.schedule)) return;
   ptx::wait_then_let_next_kernel_start();
-  constexpr portable::Variant kOwn =
-      portable_warp(kWarp, kFormat);  // NOLINT(modernize-avoid-c-style-cast): there is none
+  constexpr portable::Variant kOwn = kWarpVariant<kWarp, kFormat>;
   portable::run_roles<Element, kOwn>(params);
 }
 

@@ -76,6 +76,19 @@ class _SortedSlots:
         return F.grouped_mm(left, right, offs=self._ends)
 
 
+def by_pytorch(
+    x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor, activation: str
+) -> Tensor:
+    """The layer itself from the same products, to check ours against."""
+    slots = _SortedSlots(ids, len(down))
+    activated = expert_activation(activation).function(
+        slots.multiply(slots.of_tokens(x), gate_up.mT)
+    )
+    return (
+        (slots.to_slots(slots.multiply(activated, down.mT)) * weights[..., None]).sum(1).to(x.dtype)
+    )
+
+
 def gradients(
     grad: Tensor,
     x: Tensor,

@@ -1,6 +1,7 @@
 """Decides which of a model's modules to patch, and says why not the others."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -8,12 +9,19 @@ from torch import Tensor, nn
 from solgemm._convert import mlp
 from solgemm._convert.choice import holds_matrices, sizes_obstacle, weight_obstacle
 from solgemm._convert.formula import UnprovenError, follow
-from solgemm._native import operators
-from solgemm._ops.functions import UNTUNED_KERNELS, supports
+from solgemm._ops import kernels
+from solgemm._ops.functions import supports
 from solgemm._torch import own_children, own_parameters
 from solgemm.integrations.transformers import conventions, experts, fsdp, layers
 
 Proof = layers.LinearLayer | mlp.GatedMlp | experts.ExpertsLayer
+
+
+class Force(NamedTuple):
+    """Which layers to take though no tuned kernel serves them."""
+
+    all: bool
+    for_packing: bool
 
 
 class _LeftAloneError(Exception):
@@ -24,7 +32,7 @@ class _UntunedError(_LeftAloneError):
     """Only force=True would change it."""
 
 
-def choose(module: nn.Module, force: bool, fuse: bool) -> Proof | str | None:
+def choose(module: nn.Module, force: Force, fuse: bool) -> Proof | str | None:
     """The proof to patch the module with, or why not; None if it is no concern of ours."""
     if layers.PROOF in vars(module):
         return "it is already patched"
@@ -67,7 +75,7 @@ def _require_class_forward(module: nn.Module) -> None:
         raise _LeftAloneError("its forward has been replaced")
 
 
-def _linear_layer(layer: nn.Module, force: bool) -> Proof:
+def _linear_layer(layer: nn.Module, force: Force) -> Proof:
     if isinstance(layer, nn.modules.linear.NonDynamicallyQuantizableLinear):
         raise _LeftAloneError("nn.MultiheadAttention reads its weight, and never calls it")
     proof = layers.prove(layer, own_class(layer))
@@ -78,7 +86,7 @@ def _linear_layer(layer: nn.Module, force: bool) -> Proof:
     return proof
 
 
-def _experts_layer(module: nn.Module, force: bool) -> Proof:
+def _experts_layer(module: nn.Module, force: Force) -> Proof:
     proof = experts.prove(module, own_class(module))
     _require_class_forward(module)
     if not experts.has_usual_implementation(module):
@@ -103,16 +111,16 @@ def _weight_in_a_call(layer: nn.Module, name: str, dims: int) -> Tensor:
     return _stand_in(weight, torch.bfloat16, weight.device) if is_cast else weight
 
 
-def _require_force(weight: Tensor, force: bool, beside_a_tuned_kernel: str) -> None:
-    rows = torch.empty(8, weight.shape[-1], dtype=weight.dtype, device=weight.device)
+def _require_force(weight: Tensor, force: Force, beside_a_tuned_kernel: str) -> None:
     try:
-        kernel = operators._kernel_name(rows)
+        kernel = kernels.kernel_of(weight.device, weight.dtype, weight.shape[-1])
     except RuntimeError as error:  # not even the portable kernel runs there
         raise _LeftAloneError(str(error).removeprefix("solgemm: ")) from error
-    if not force and kernel in UNTUNED_KERNELS:
+    if force.all or kernels.takes_portable(weight, force.for_packing):
+        return
+    if kernel in kernels.UNTUNED:
         raise _UntunedError(f"only the {kernel} kernel serves it, which needs force=True")
-    if not force:
-        raise _UntunedError(f"{beside_a_tuned_kernel}, so it needs force=True")
+    raise _UntunedError(f"{beside_a_tuned_kernel}, so it needs force=True")
 
 
 def _stand_in(weight: Tensor, dtype: torch.dtype, device: torch.device | str) -> Tensor:
@@ -120,7 +128,7 @@ def _stand_in(weight: Tensor, dtype: torch.dtype, device: torch.device | str) ->
     return torch.empty((min(weight.shape[0], 8), *weight.shape[1:]), dtype=dtype, device=device)
 
 
-def _gated_mlp(module: nn.Module, force: bool) -> Proof | None:
+def _gated_mlp(module: nn.Module, force: Force) -> Proof | None:
     named_projections = conventions.gate_and_up(module)
     try:
         proof = mlp.prove(module, own_class(module))
@@ -143,7 +151,7 @@ def _gated_mlp(module: nn.Module, force: bool) -> Proof | None:
     return proof
 
 
-def _require_projection(name: str, layer: nn.Module, force: bool) -> None:
+def _require_projection(name: str, layer: nn.Module, force: Force) -> None:
     if not isinstance(layer, nn.Linear):
         raise _LeftAloneError(f"{name}: {_other_kind(layer)}")
     try:

@@ -40,7 +40,7 @@ def home_of(function: object) -> tuple[str | None, str]:
 
 
 def has_experts(kind: type[nn.Module]) -> bool:
-    return home_of(kind.forward)[0] == _DISPATCHER
+    return home_of(follow(kind, ("forward",)))[0] == _DISPATCHER
 
 
 def has_usual_implementation(module: nn.Module) -> bool:

@@ -1,8 +1,11 @@
 """Moves a model's linear layers, gated MLPs and experts onto the library, and back."""
 
+import logging
+
 from torch import nn
 from tqdm.auto import tqdm
 
+from solgemm._convert import selfcheck
 from solgemm._convert.formula import follow
 from solgemm._convert.mlp import GatedMlp
 from solgemm._convert.packing import Group, Place, unpack_weights
@@ -12,6 +15,8 @@ from solgemm.integrations.transformers import choice, classes, fsdp, layers
 from solgemm.integrations.transformers.experts import ExpertsLayer
 from solgemm.integrations.transformers.packing import ModelPacker
 from solgemm.integrations.transformers.shares import Shares
+
+_logger = logging.getLogger("solgemm")
 
 
 class Patch(Outcome):
@@ -25,6 +30,7 @@ class Patch(Outcome):
         served: The share of the model's weights that solgemm multiplies by, from 0 to 1.
         packed: With `pack=True`, maps the name of each packed layer or stack to the bytes saved.
         dense: With `pack=True`, maps the name of each other one to the reason.
+        checks: Has a sentence for each GPU of a kind that solgemm has never run on.
     """
 
     def __init__(self) -> None:
@@ -61,6 +67,7 @@ class Patch(Outcome):
             *shares.lines("now on solgemm.{}", self.changed),
             *shares.lines("left, as {}", self.left),
             shares.summary(),
+            *self.checks,
         ]
         if self.packed or self.dense:
             lines += [self.packing_in_words(), *shares.lines("dense, as {}", self.dense)]
@@ -112,12 +119,15 @@ def _patch(
     result = Patch()
     proofs = {}
     for name, module in model.named_modules():
-        chosen = choice.choose(module, force, fuse)
+        chosen = choice.choose(module, choice.Force(force, pack), fuse)
         if isinstance(chosen, str):
             result.left[name] = chosen
         elif chosen is not None:
             proofs[module] = chosen
             result.changed[name] = _function_name(chosen)
+    result.checks = selfcheck.prove(_checked_layer(*each, pack) for each in proofs.items())
+    for check in result.checks:
+        _logger.warning("%s.", check)
     try:
         for module, proof in proofs.items():
             _change(module, proof, constant_weights)
@@ -142,6 +152,18 @@ def _function_name(proof: choice.Proof) -> str:
     if not isinstance(proof, GatedMlp):
         return "linear"
     return "swiglu" if proof.activation == "silu" else "geglu"
+
+
+def _checked_layer(module: nn.Module, proof: choice.Proof, pack: bool) -> selfcheck.Layer:
+    if isinstance(proof, GatedMlp):
+        return selfcheck.Layer.gated(
+            [follow(module, (*path, "weight")) for path in proof.projections],
+            proof.activation,
+            pack,
+        )
+    if isinstance(proof, ExpertsLayer):
+        return selfcheck.Layer.of(getattr(module, proof.stacks[1]), proof.activation, pack)
+    return selfcheck.Layer.of(follow(module, ("weight",)), None, pack)
 
 
 def _change(module: nn.Module, proof: choice.Proof, constant_weights: bool) -> None:

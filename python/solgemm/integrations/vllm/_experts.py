@@ -18,7 +18,6 @@ from solgemm._convert.choice import DTYPES, sizes_obstacle
 from solgemm._convert.packing import Place
 from solgemm._convert.report import dtype_name
 from solgemm._ops.experts.launch import layer as run_layer
-from solgemm._ops.functions import supports
 from solgemm._torch import own_parameters
 from solgemm._weights.tensor import as_stack
 from solgemm.integrations.vllm import _methods
@@ -126,7 +125,7 @@ def _weights_obstacle(layer: Any, request: Request) -> str | None:
         return "weights are offloaded"
     if obstacle := sizes_obstacle(down.shape):
         return obstacle
-    if not request.force and _methods.has_tuned_kernels(down) and not supports(down):
+    if _methods.needs_force(down, request):
         return f"no tuned kernel serves it, so it needs {VARIABLE}=force"
     return None
 

@@ -9,7 +9,7 @@ from vllm.lora.layers import BaseLayerWithLoRA
 from vllm.model_executor.layers.activation import GeluAndMul, SiluAndMul
 from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear
 
-from solgemm._convert import mlp
+from solgemm._convert import mlp, selfcheck
 from solgemm._convert.formula import Fact, Path, Reader, UnprovenError, follow
 from solgemm._torch import has_hooks
 from solgemm.integrations.vllm import _methods
@@ -75,6 +75,13 @@ def fuse(modules: dict[str, nn.Module], report: Report) -> list[list[nn.Module]]
         report.fused.append(name)
         fused_together.append(layers)
     return fused_together
+
+
+def checked_layer(module: nn.Module, packs: bool) -> selfcheck.Layer:
+    """Of an MLP that has been fused."""
+    proof: mlp.GatedMlp = vars(module)["_solgemm_gate"].proof
+    weights = [follow(module, (*path, "weight")) for path in proof.projections]
+    return selfcheck.Layer.gated(weights, proof.activation, packs)
 
 
 def _prove(module: nn.Module) -> _Gate:

@@ -13,7 +13,6 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
 
 from solgemm._convert.choice import DTYPES, holds_matrices, weight_obstacle
 from solgemm._convert.report import dtype_name
-from solgemm._ops.functions import supports
 from solgemm._torch import own_parameters
 from solgemm.integrations.vllm import _experts, _methods
 from solgemm.integrations.vllm._report import Report
@@ -39,7 +38,7 @@ def serve(
         if not (is_linear or isinstance(module, VocabParallelEmbedding)):
             _note_other_kind(name, module, report)
             continue
-        obstacle = _obstacle(module, device, request.force)
+        obstacle = _obstacle(module, device, request)
         if is_head and not obstacle:
             obstacle = _head_obstacle(_weight(module).dtype, processors)
         if not obstacle:
@@ -78,7 +77,7 @@ def method_obstacle(layer: nn.Module) -> str | None:
     return None
 
 
-def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None:
+def _obstacle(layer: nn.Module, device: torch.device, request: Request) -> str | None:
     if obstacle := method_obstacle(layer):
         return obstacle
     if (parameter := own_parameters(layer).get("weight")) is None:
@@ -90,7 +89,7 @@ def _obstacle(layer: nn.Module, device: torch.device, force: bool) -> str | None
         return f"its weight is {dtype_name(weight.dtype)}"
     if obstacle := weight_obstacle(weight):
         return obstacle
-    if not force and _methods.has_tuned_kernels(weight) and not supports(weight):
+    if _methods.needs_force(weight, request):
         return f"no tuned kernel serves it well, so it needs {VARIABLE}=force"
     return None
 

@@ -13,10 +13,10 @@ from vllm.model_executor.layers.linear import LinearBase
 from vllm.model_executor.model_loader.base_loader import BaseModelLoader
 from vllm.utils.mem_utils import format_gib
 
-from solgemm._convert.packing import USUAL_BYTES_PER_WEIGHT, Place, loses_to_cublas, unpack_weights
+from solgemm._convert.packing import USUAL_BYTES_PER_WEIGHT, Place, loses_to_cublas
 from solgemm._torch import own_parameters
 from solgemm._weights.arriving import Arrivals
-from solgemm._weights.tensor import PackedWeight, is_packed
+from solgemm._weights.tensor import PackedWeight
 from solgemm.integrations.vllm import _experts, _layers, _methods, _packing
 from solgemm.integrations.vllm._blanks import Blanks
 from solgemm.integrations.vllm._request import Request
@@ -82,7 +82,6 @@ def _packed_on_arrival(model: nn.Module, blanks: Blanks, request: Request) -> It
             blanks.restore(weight)
         yield
         arrivals.finish()
-        unpack_weights(weight for weight in weights if not is_packed(weight))
 
 
 def _bytes_of(module: nn.Module) -> int:

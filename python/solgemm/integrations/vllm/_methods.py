@@ -11,10 +11,13 @@ from vllm.model_executor.layers.linear import UnquantizedLinearMethod
 from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
 
 from solgemm._native import operators
+from solgemm._ops.functions import supports
+from solgemm._ops.kernels import takes_portable
 from solgemm._ops.launch import product_operator, result_shape
 from solgemm._ops.registration import define
 from solgemm._torch import own_parameters
 from solgemm._weights.tensor import as_operands
+from solgemm.integrations.vllm._request import Request
 
 _LAYER = "_solgemm_layer"  # an attribute of a handle's storage
 
@@ -22,6 +25,11 @@ _LAYER = "_solgemm_layer"  # an attribute of a handle's storage
 def has_tuned_kernels(weight: Tensor) -> bool:
     """The CPU has only one kernel, so there is nothing else that the user could have asked for."""
     return not weight.is_cpu
+
+
+def needs_force(weight: Tensor, request: Request) -> bool:
+    is_taken = request.force or supports(weight) or takes_portable(weight, request.pack)
+    return has_tuned_kernels(weight) and not is_taken
 
 
 class Served:

@@ -33,8 +33,9 @@ class WorkerPacker(Packer):
 
     def pack_served_layers(self, fused_together: list[list[nn.Module]]) -> None:
         served = self._linear | self._experts
-        left = (module for module in self.modules.values() if module not in served)
-        unpack_weights(weight for module in left for weight in module.parameters(recurse=False))
+        for module in self.modules.values():  # so that those that became dense are judged anew
+            weights = module.parameters(recurse=False)
+            unpack_weights(w for w in weights if module not in served or not is_packed(w))
         fused = {layer: tuple(group) for group in fused_together for layer in group}
         distinct = dict.fromkeys(fused.get(layer, (layer,)) for layer in self._linear)
         places = [[Place(layer) for layer in group] for group in distinct]

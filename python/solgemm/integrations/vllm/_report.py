@@ -26,6 +26,7 @@ class Report(Outcome):
             _reasons("Not packed", self.dense),
             _reasons("Not fused", self.unfused),
             self.left_in_words(),
+            *(f"{check}." for check in self.checks),
         )
         return " ".join(filter(None, sentences))
 

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from vllm.v1.worker.worker_base import WorkerBase
 
+from solgemm._convert import selfcheck
 from solgemm._convert.packing import TOO_SMALL
 from solgemm.integrations.vllm import (
     _compile_cache,
@@ -77,6 +78,7 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
     if not (report.linear or report.experts or report.heads):
         raise ValueError(f"solgemm: it can serve no layer of this model. {report.left_in_words()}")
     fused_together = _gates.fuse(modules, report)
+    report.checks = selfcheck.prove(_checked_layers(modules, report, request.pack))
     packer = WorkerPacker(modules, report, request.force) if request.pack else None
     if packer:
         packer.pack_served_layers(fused_together)
@@ -94,6 +96,17 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
     setattr(worker, _updates.REFUSAL, refusal)
     _compile_cache.set_apart(worker.vllm_config, modules.values(), repr((request, report)))
     logger.info("%s", report)
+
+
+def _checked_layers(
+    modules: dict[str, Any], report: Report, packs: bool
+) -> Iterator[selfcheck.Layer]:
+    for name in (*report.linear, *report.heads):
+        yield selfcheck.Layer.of(modules[name].weight, None, packs)
+    for name in report.fused:
+        yield _gates.checked_layer(modules[name], packs)
+    for layer in (modules[name] for name in report.experts):
+        yield selfcheck.Layer.of(layer.w2_weight, layer.quant_method.activation, packs)
 
 
 def _reserved_memory(worker: WorkerBase) -> int:
