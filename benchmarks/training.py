@@ -87,9 +87,9 @@ def main() -> None:
     heading = timing.comparison_heading("unpatched", "patched")
     layers = options.sizes["num_hidden_layers"]
     for name in options.model:
-        options.sizes = shapes.config(name, options.toy, layers) | {"vocab_size": 8}
+        options.sizes = shapes.sizes(name, options.toy, layers) | {"vocab_size": 8}
         with torch.device(options.device):
-            config = transformers.AutoConfig.for_model(**options.sizes)
+            config = transformers.AutoConfig.for_model(**shapes.config(options.sizes))
             base = transformers.AutoModel.from_config(config, dtype=options.dtype).train()
         print(f"{name}\nform     tuning   tokens {heading} unpatched   patched")
         parts = itertools.product(options.form, options.tuning, options.batch)

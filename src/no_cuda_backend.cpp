@@ -1,6 +1,7 @@
 #include "cuda_backend.h"
 #include "error.h"
 #include "experts/backend.h"
+#include "experts/top_k.h"
 #include "formats/packed/packer.h"
 #include "launch.h"
 
@@ -29,5 +30,7 @@ void launch(const Problem& /*problem*/, const Plan& /*plan*/, const Gpu& /*gpu*/
 void experts::launch(const Layer& /*layer*/, const LayerPlan& /*plan*/, const Gpu& /*gpu*/) {
   refuse_cuda();
 }
+
+void experts::launch(const TopK& /*top_k*/, const Gpu& /*gpu*/, void* /*stream*/) { refuse_cuda(); }
 
 }  // namespace solgemm::internal

@@ -26,6 +26,7 @@ add_library(
   solgemm_kernel_tests OBJECT
   experts/layer_test.cpp
   experts/packing_test.cpp
+  experts/top_k_test.cpp
   kernels/edges_test.cpp
   kernels/invariance_test.cpp
   kernels/property_test.cpp

@@ -60,8 +60,7 @@ class CurrentDevice {
   } else if (status == SOLGEMM_UNSUPPORTED || status == SOLGEMM_NO_DEVICE) {
     message +=
         ". CUDA tensors need solgemm as a plain `pip install .` builds it, a driver for CUDA 13 "
-        "and a "
-        "GPU of compute capability 8.0 or later; otherwise use torch.nn.functional.linear";
+        "and a GPU of compute capability 8.0 or later; otherwise use torch.nn.functional.linear";
   }
   throw std::runtime_error(message);
 }

@@ -15,6 +15,7 @@
 #include "operand.h"
 #include "packing.h"
 #include "solgemm/solgemm.h"
+#include "top_k.h"
 #include "weights.h"
 
 namespace solgemm::binding {
@@ -178,6 +179,7 @@ void bind_kernels(auto& library) {
   library.impl("_gemm", TORCH_BOX(&gemm));
   library.impl("_gemm_keeping", TORCH_BOX(&gemm_keeping));
   library.impl("_experts_into", TORCH_BOX(&experts_into));
+  library.impl("_top_k_into", TORCH_BOX(&top_k_into));
   library.impl("_kernel_name", TORCH_BOX(&kernel_name));
   library.impl("_packed_size", TORCH_BOX(&packed_size));
   library.impl("_spill_size", TORCH_BOX(&spill_size));
@@ -199,6 +201,9 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
       "Tensor(a!) out, Tensor(b!) scratch, int activation, int sm_limit, int[] gate_up_shape, "
       "int[] down_shape) -> int");
   library.def("_experts_scratch_size(int[] ids_shape, int[] down_shape) -> int");
+  library.def(
+      "_top_k_into(Tensor logits, Tensor(a!) ids, Tensor(b!) weights, bool renormalize, Tensor? "
+      "is_padding) -> ()");
   library.def("_kernel_name(Tensor weight, int packed_rows=-1, int packed_columns=-1) -> str");
   library.def("_packed_size(Tensor weight) -> int");
   library.def("_spill_size(Tensor weight, Tensor buffer, int expert=0, int experts=0) -> int");

@@ -11,7 +11,8 @@ if(SOLGEMM_WITH_CUDA)
   add_kernels("${SOLGEMM_PORTABLE_GENCODE}" portable/variants/packed.cu portable/variants/bf16.cu
               portable/variants/f16.cu portable/launch.cu weights/packing.cu)
   target_sources(solgemm_objects PRIVATE portable/params.cpp experts/launch.cpp experts/schedule.cpp)
-  add_kernels("${SOLGEMM_EXPERTS_GENCODE}" experts/portable.cu experts/route.cu experts/spread.cu experts/sum.cu)
+  add_kernels("${SOLGEMM_EXPERTS_GENCODE}" experts/portable.cu experts/route.cu experts/spread.cu
+              experts/sum.cu experts/top_k.cu)
 endif()
 if(SOLGEMM_WITH_HOPPER)
   add_kernels("${SOLGEMM_HOPPER_GENCODE}" hopper/variants/packed_usual.cu

@@ -112,6 +112,18 @@ Value __shfl_xor_sync(uint32_t all, Value value, uint32_t bits) {
   return __shfl_sync(all, value, threadIdx.x ^ bits);
 }
 
+template <typename Value>
+Value __reduce_max_sync(uint32_t all, Value value) {
+  for (uint32_t bits = 1; bits < 32; bits *= 2)
+    value = max(value, __shfl_xor_sync(all, value, bits));
+  return value;
+}
+
+template <typename Value>
+Value __reduce_min_sync(uint32_t all, Value value) {
+  return ~__reduce_max_sync(all, ~value);
+}
+
 inline uint32_t __match_any_sync(uint32_t /*all*/, uint32_t value) {
   return solgemm::test::emulator::lanes_with(value, value);
 }

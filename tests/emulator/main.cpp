@@ -11,6 +11,7 @@ constexpr const char* kQuickTests =
     "SanitizeExperts.*:"
     "SanitizeSplit.*:"
     "SanitizeTail.*:"
+    "SanitizeTopK.*:"
     "Spill.AHeaderWithAWrongSeal*/gpu:"
     "Spill.AHeaderWithAWrongSeal*/portable:"
     "Spill.UnpacksAndGoesBackInline/gpu:"

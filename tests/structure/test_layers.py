@@ -12,7 +12,7 @@ LAYERS = [
     ("divisor.h", "error.h", "host_device.h", "integers.h"),
     ("formats/",),
     ("activations.h", "epilogue.h", "gpu.", "launch.h", "operand.", "problem.", "sm_limit.h"),
-    ("experts/layer.", "experts/slots.h"),
+    ("experts/layer.", "experts/slots.h", "experts/top_k.h"),
     ("plan/",),
     ("experts/backend.h",),
     ("kernels/cuda_check.h", "kernels/driver.h", "kernels/shared_memory."),

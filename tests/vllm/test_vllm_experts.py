@@ -12,9 +12,11 @@ from checkpoints import EXPERTS, HIDDEN, LAYERS
 from engines import distance, error, generates, started
 from huggingface_hub import snapshot_download
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
+from vllm.model_executor.layers.fused_moe.router.fused_topk_router import FusedTopKRouter
 from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 
 from solgemm._weights.tensor import is_packed
+from solgemm.integrations.vllm import _overlap, _routers
 
 PROMPTS = [[5, 6, 7, 8], [9, 10], [11, 12, 13]]
 LOCAL = {"num_local_experts": 6, "num_experts_per_tok": 2}
@@ -106,6 +108,35 @@ def test_a_router_has_the_same_bits_in_any_batch(tmp_path, mode, monkeypatch):
         logits, _ = router(x)
         assert torch.equal(logits[:1], router(x[:1])[0])
         assert error(logits, x.double() @ router.weight.double().T) < 1e-6  # so never rounded
+
+
+def test_we_make_only_a_softmax_routers_choice(qwen_with_experts, monkeypatch):
+    def top_k(logits, slots, renormalize, is_padding):  # the kernel needs a GPU
+        weights, ids = logits.float().softmax(-1).topk(slots)
+        weights /= weights.sum(-1, keepdim=True) if renormalize else 1
+        return weights, ids.int().masked_fill(is_padding[:, None], -1)
+
+    monkeypatch.setattr(_routers, "_has_top_k", lambda _: True)
+    monkeypatch.setattr(_routers, "_padding_mask", lambda tokens: torch.arange(tokens) == 1)
+    monkeypatch.setattr(_routers, "top_k", top_k)
+    x, logits = inputs()[0], torch.randn(9, EXPERTS["num_experts"])
+    with started(qwen_with_experts, "dense") as engine:
+        runners = _routers.runners(engine.model.modules())
+        for runner, scoring in zip(runners, ("softmax", "sigmoid"), strict=True):
+            runner.router = FusedTopKRouter(2, EXPERTS["num_experts"], scoring, renormalize=False)
+        _routers.serve_choices(runners, x.device)
+        expected = top_k(logits, 2, False, torch.arange(9) == 1)
+        assert all(map(torch.equal, runners[0].router.select_experts(x, logits), expected))
+        assert "_compute_routing" not in vars(runners[1].router)
+
+
+def test_a_norm_lets_experts_start_only_if_their_router_is_ours(qwen_with_experts):
+    with started(qwen_with_experts, "dense") as engine:
+        assert _overlap.starts_with_our_kernel(torch.ops.vllm.moe_forward.default.name())
+        assert not _overlap.starts_with_our_kernel("aten::mm")
+        _routers.runners(engine.model.modules())[-1].gate.quant_method = None
+        _overlap.note_experts(engine.model.modules())
+        assert not _overlap.starts_with_our_kernel(torch.ops.vllm.moe_forward.default.name())
 
 
 @pytest.mark.parametrize(

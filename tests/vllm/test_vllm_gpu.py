@@ -11,6 +11,8 @@ from engines import distance, started
 from updates import check_a_failed_reload, check_each_write
 
 import solgemm
+from solgemm._ops.experts.top_k import top_k
+from solgemm.integrations.vllm import _routers
 
 pytestmark = pytest.mark.skipif(
     not (
@@ -53,11 +55,17 @@ def test_a_model_with_experts_keeps_the_bits_in_both_modes_and_any_batch(tmp_pat
     assert all(each == logits[0] for each in logits)
 
 
+def _routers_that_are_ours(worker):
+    runners = _routers.runners(worker.get_model().modules())
+    return sum("_compute_routing" in vars(runner.router) for runner in runners)
+
+
 def test_graphs_of_experts_agree_with_stock_after_sleep(qwen_with_experts, tmp_path):
     other = checkpoints.write(tmp_path, "qwen3_moe", seed=1, **checkpoints.EXPERTS)
     with started(other, "stock") as engine:
         expected = engine.logits(PROMPTS[1:2])
     with started(qwen_with_experts, "packed", enable_sleep_mode=True, **GRAPHS) as engine:
+        assert engine.llm.collective_rpc(_routers_that_are_ours) == [LAYERS]
         first = engine.logits(PROMPTS[1:2])
         engine.llm.sleep(level=1)
         engine.llm.wake_up()
@@ -154,3 +162,17 @@ def test_experts_are_as_close_to_fp64_as_vllms(dtype, tokens):
     ours = solgemm.experts(x, gate_up, down, ids, weights)
     theirs = fused_experts(x, gate_up, down, weights, ids.int())
     assert (ours - exact).norm() <= (theirs - exact).norm()
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(("experts", "slots", "renormalize"), [(128, 8, True), (60, 4, False)])
+def test_our_choice_of_experts_is_vllms(dtype, experts, slots, renormalize):
+    from vllm.model_executor.layers.fused_moe.router.fused_topk_router import fused_topk
+
+    torch.manual_seed(0)
+    logits = torch.randn(300, experts, device="cuda").bfloat16().to(dtype)  # so some are equal
+    their_weights, their_ids, _ = fused_topk(logits, logits, slots, renormalize)
+    is_padding = torch.arange(300, device="cuda") >= 290
+    weights, ids = top_k(logits, slots, renormalize, is_padding)
+    assert torch.equal(ids, their_ids.masked_fill(is_padding[:, None], -1))
+    torch.testing.assert_close(weights, their_weights * ~is_padding[:, None], rtol=1e-5, atol=0)

@@ -121,9 +121,7 @@ def _supports_stack(stack: Tensor) -> bool:
     if not (isinstance(stack, PLAIN_OR_PACKED) and stack.is_cuda and fits_experts(stack.shape)):
         return False
     try:
-        return (
-            kernels.kernel_of(stack.device, stack.dtype) == "hopper"
-        )  # no other has tuned experts
+        return kernels.kernel_of(stack.device, stack.dtype) == "hopper"  # none other is tuned
     except RuntimeError:
         return False
 

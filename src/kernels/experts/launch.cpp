@@ -3,8 +3,8 @@
 #include <variant>
 
 #include "experts/backend.h"
-#include "kernels/cuda_check.h"
 #include "kernels/experts/params.h"
+#include "kernels/experts/queue.h"
 #include "kernels/pipeline/tensor_map.h"
 #include "kernels/shared_memory.h"
 #include "plan/experts/variants.h"
@@ -12,30 +12,6 @@
 
 namespace solgemm::internal::experts {
 namespace {
-
-// A kernel with its argument, ready to be queued.
-template <typename Params>
-struct Launch {
-  const void* kernel;
-  int ctas;
-  int threads;
-  int shared_bytes;
-  Params params;
-
-  void queue(void* stream, bool overlaps) {
-    cudaLaunchAttribute overlap{};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{.gridDim = dim3(ctas),
-                                    .blockDim = dim3(threads),
-                                    .dynamicSmemBytes = static_cast<size_t>(shared_bytes),
-                                    .stream = static_cast<cudaStream_t>(stream),
-                                    .attrs = &overlap,
-                                    .numAttrs = overlaps ? 1U : 0U};
-    void* argument = &params;
-    check_cuda(cudaLaunchKernelExC(&config, kernel, &argument), "launching the experts' kernels");
-  }
-};
 
 Launch<RouteParams> route_launch(const Layer& layer, const LayerPlan& plan, const Gpu& gpu) {
   constexpr int kFewestThreads = 128;

@@ -154,11 +154,10 @@ int default_variant(const LayerShape& shape, Kernel kernel) {
 }
 
 LayerPlan plan_of(const LayerShape& shape, const Gpu& gpu, Kernel kernel, int variant) {
-  constexpr int kFirstWithOverlap = 90;
   constexpr double kGapNs[] = {2500, 1200};  // before each product's first copy
   LayerPlan plan{.kernel = kernel, .variant = variant, .products = {}};
   // The next kernel's CTAs would wait on the SMs that a limit keeps free.
-  plan.overlaps = gpu.compute_capability >= kFirstWithOverlap && gpu.withheld_sms == 0;
+  plan.overlaps = kernels_overlap(gpu);
   for (const Product product : {kGateUp, kDown}) {
     plan.products[product] =
         kernel == Kernel::kHopper
@@ -203,6 +202,11 @@ LayerPlan find_plan(const LayerShape& shape, const Gpu& gpu, std::string_view na
   refuse("plan '" + std::string(name) +
          "' is not one that can run this layer on this GPU; the default is " +
          plan_name(plans.front()));
+}
+
+bool kernels_overlap(const Gpu& gpu) {
+  constexpr int kFirstWithOverlap = 90;
+  return gpu.compute_capability >= kFirstWithOverlap && gpu.withheld_sms == 0;
 }
 
 }  // namespace solgemm::internal::experts

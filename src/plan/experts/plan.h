@@ -38,4 +38,7 @@ std::string plan_name(const LayerPlan& plan);
 // The default if the name is empty. Throws a Failure if there is no such plan.
 LayerPlan find_plan(const LayerShape& shape, const Gpu& gpu, std::string_view name);
 
+// Whether each may start before the last has ended.
+bool kernels_overlap(const Gpu& gpu);
+
 }  // namespace solgemm::internal::experts

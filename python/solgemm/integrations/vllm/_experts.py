@@ -1,15 +1,12 @@
-"""Serves vLLM's mixture-of-experts layers, and the linear layers that route to them."""
+"""Serves vLLM's mixture-of-experts layers."""
 
 # ruff: noqa: ANN401  (vLLM's layers are untyped)
 
-from types import MethodType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from vllm import envs
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
-from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 from vllm.model_executor.layers.fused_moe.unquantized_fused_moe_method import (
     UnquantizedFusedMoEMethod,
 )
@@ -128,23 +125,3 @@ def _weights_obstacle(layer: Any, request: Request) -> str | None:
     if _methods.needs_force(down, request):
         return f"no tuned kernel serves it, so it needs {VARIABLE}=force"
     return None
-
-
-def is_router(layer: nn.Module) -> bool:
-    return getattr(layer.forward, "__func__", None) is GateLinear.forward
-
-
-def serve_router(layer: Any) -> None:
-    """Its own code picks kernels by the number of tokens, which would change a token's experts."""
-    if _methods.is_served(layer):
-        vars(layer)["forward"] = MethodType(_route, layer)
-    elif envs.VLLM_BATCH_INVARIANT:
-        vars(layer).update({name: False for name in vars(layer) if name.startswith("allow_")})
-
-
-def _route(layer: Any, x: Tensor) -> Any:
-    if x.dtype is not _methods.method_of(layer).dtype or layer.bias is not None:
-        return GateLinear.forward(layer, x)
-    out_dtype = torch.float32 if layer.out_dtype is torch.float32 else None
-    logits = _methods.product(x, [layer], out_dtype=out_dtype).to(layer.out_dtype or x.dtype)
-    return (logits, None) if layer.return_bias else logits

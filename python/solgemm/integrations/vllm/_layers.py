@@ -14,7 +14,7 @@ from vllm.model_executor.layers.vocab_parallel_embedding import (
 from solgemm._convert.choice import DTYPES, holds_matrices, weight_obstacle
 from solgemm._convert.report import dtype_name
 from solgemm._torch import own_parameters
-from solgemm.integrations.vllm import _experts, _methods
+from solgemm.integrations.vllm import _experts, _methods, _routers
 from solgemm.integrations.vllm._report import Report
 from solgemm.integrations.vllm._request import VARIABLE, Request
 
@@ -43,8 +43,8 @@ def serve(
             obstacle = _head_obstacle(_weight(module).dtype, processors)
         if not obstacle:
             _give_method(module, request.constant_weights)  # any embedding may be used as a head
-        if _experts.is_router(module):
-            _experts.serve_router(module)
+        if _routers.is_router(module):
+            _routers.serve_router(module)
         if obstacle and (is_linear or is_head):
             report.left[name] = obstacle
         elif is_linear or is_head:
@@ -71,7 +71,7 @@ def method_obstacle(layer: nn.Module) -> str | None:
     if (method := type(layer.quant_method)) not in _methods.SERVED_CLASSES:
         return f"it has {method.__name__}"
     forward = getattr(layer.forward, "__func__", None)
-    is_known = forward in _PLAIN_FORWARDS or _experts.is_router(layer)
+    is_known = forward in _PLAIN_FORWARDS or _routers.is_router(layer)
     if isinstance(layer, linear.LinearBase) and not is_known:
         return f"{type(layer).__name__} has a forward of its own"
     return None

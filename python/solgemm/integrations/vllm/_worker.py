@@ -20,6 +20,7 @@ from solgemm.integrations.vllm import (
     _methods,
     _overlap,
     _quantization,
+    _routers,
     _sleep,
     _updates,
 )
@@ -77,6 +78,8 @@ def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) ->
     _layers.serve(modules, torch.device(worker.device), request, report)
     if not (report.linear or report.experts or report.heads):
         raise ValueError(f"solgemm: it can serve no layer of this model. {report.left_in_words()}")
+    _routers.serve_choices(modules.values(), torch.device(worker.device))
+    _overlap.note_experts(modules.values())
     fused_together = _gates.fuse(modules, report)
     report.checks = selfcheck.prove(_checked_layers(modules, report, request.pack))
     packer = WorkerPacker(modules, report, request.force) if request.pack else None
