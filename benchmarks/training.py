@@ -90,7 +90,9 @@ def main() -> None:
         options.sizes = shapes.sizes(name, options.toy, layers) | {"vocab_size": 8}
         with torch.device(options.device):
             config = transformers.AutoConfig.for_model(**shapes.config(options.sizes))
-            base = transformers.AutoModel.from_config(config, dtype=options.dtype).train()
+            base = transformers.AutoModel.from_config(
+                config.get_text_config(), dtype=options.dtype
+            ).train()
         print(f"{name}\nform     tuning   tokens {heading} unpatched   patched")
         parts = itertools.product(options.form, options.tuning, options.batch)
         timing.run_each(parts, partial(measure, base, options))
