@@ -105,7 +105,7 @@ def test_a_call_runs_the_tuned_kernel(x, weight, tuned_kernel, function, form):
 
 
 def test_supports_no_weight_that_the_tuned_kernel_cannot_read(weight):
-    for other in (weight[:, 1:9], weight.T, weight.float(), weight[None], weight.to_sparse()):
+    for other in (weight[:, 1:9], weight.T, weight.float(), weight[None, None], weight.to_sparse()):
         assert solgemm.supports(other) is False
 
 

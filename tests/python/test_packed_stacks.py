@@ -59,6 +59,7 @@ def test_only_hopper_has_a_tuned_kernel_for_stacks(tuned_kernel):
         == (tuned_kernel == "hopper")
     )
     assert not any(map(solgemm.supports, (stack.cpu(), stack.float(), stack[:, :36])))
+    assert not any(map(solgemm.supports, (stack.mT, stack[..., 1:9], stack[..., ::2][..., :8])))
 
 
 # Each reaches so many experts.

@@ -121,7 +121,10 @@ def _supports_stack(stack: Tensor) -> bool:
     if not (isinstance(stack, PLAIN_OR_PACKED) and stack.is_cuda and fits_experts(stack.shape)):
         return False
     try:
-        return kernels.kernel_of(stack.device, stack.dtype) == "hopper"  # none other is tuned
+        expert, row, column = stack.stride()
+        is_aligned = column == 1 and row > 0 and row % 8 == stack.storage_offset() % 8 == 0
+        is_one_tall_matrix = is_aligned and expert % (8 * row) == 0
+        return is_one_tall_matrix and kernels.kernel_of(stack.device, stack.dtype) == "hopper"
     except RuntimeError:
         return False
 
