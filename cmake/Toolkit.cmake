@@ -50,3 +50,4 @@ set(CMAKE_CUDA_COMPILER ${solgemm_nvcc})
 set(CMAKE_CUDA_ARCHITECTURES OFF) # each source has its own -gencode flags
 enable_language(CUDA)
 find_package(CUDAToolkit 13 REQUIRED)
+set(SOLGEMM_CUDA_BIN_DIR ${CUDAToolkit_BIN_DIR} CACHE INTERNAL "For the linter")

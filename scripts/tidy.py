@@ -35,7 +35,7 @@ def flags_outside_the_build() -> list[str]:
 
 def cuda_root(build: Path) -> Path | None:
     cache = (build / "CMakeCache.txt").read_text()
-    found = re.search(r"^CUDAToolkit_BIN_DIR:\w+=(.+)$", cache, re.MULTILINE)
+    found = re.search(r"^SOLGEMM_CUDA_BIN_DIR:\w+=(.+)$", cache, re.MULTILINE)
     return Path(found[1]).parent if found else None
 
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <limits>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "cpu/numbers.h"
@@ -88,7 +88,7 @@ void expect_right(const TopK& top_k, std::mt19937& random) {
     const float* row = &logits[token * top_k.experts];
     std::vector<int> order(top_k.experts);
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{}, [row](int expert) { return row[expert]; });
+    std::ranges::sort(order, {}, [row](int expert) { return std::pair(-row[expert], expert); });
     if (top_k.renormalize) order.resize(top_k.top_k);
     double sum = 0;
     for (const int expert : order) sum += std::exp(double{row[expert]});
