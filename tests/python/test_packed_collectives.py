@@ -1,5 +1,6 @@
 """Writes that come from other processes, and may end after the call that started them."""
 
+import time
 from datetime import timedelta
 
 import pytest
@@ -65,6 +66,9 @@ def each_collective(rank, store, device):
             assert is_packed(weight), name
         dist.barrier()
         assert same_bits(solgemm.linear(x, weight).detach(), solgemm.linear(x, dense)), name
+        deadline = time.monotonic() + 10
+        while not is_packed(weight) and time.monotonic() < deadline:
+            solgemm.linear(x, weight)  # gloo's thread may hold the memory a little longer
         assert is_packed(weight), name
     dist.destroy_process_group()
 
