@@ -15,8 +15,10 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.router.fused_topk_router import FusedTopKRouter
 from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 
+from solgemm._convert import packing
+from solgemm._ops.functions import is_one_tall_matrix
 from solgemm._weights.tensor import is_packed
-from solgemm.integrations.vllm import _overlap, _routers
+from solgemm.integrations.vllm import _loading, _methods, _overlap, _routers
 
 PROMPTS = [[5, 6, 7, 8], [9, 10], [11, 12, 13]]
 LOCAL = {"num_local_experts": 6, "num_experts_per_tok": 2}
@@ -108,6 +110,16 @@ def test_a_router_has_the_same_bits_in_any_batch(tmp_path, mode, monkeypatch):
         logits, _ = router(x)
         assert torch.equal(logits[:1], router(x[:1])[0])
         assert error(logits, x.double() @ router.weight.double().T) < 1e-6  # so never rounded
+
+
+def test_experts_that_are_still_blank_need_no_force(qwen_with_experts, monkeypatch):
+    monkeypatch.setattr(_methods, "has_tuned_kernels", lambda _: True)
+    for module in (_methods, packing):
+        monkeypatch.setattr(module, "supports", lambda w: w.dim() != 3 or is_one_tall_matrix(w))
+    for module in (_loading, packing):
+        monkeypatch.setattr(module, "loses_to_cublas", lambda _: False)
+    with started(qwen_with_experts, "packed") as engine:
+        assert has_packed_experts(engine.worker)
 
 
 def test_we_make_only_a_softmax_routers_choice(qwen_with_experts, monkeypatch):

@@ -60,6 +60,11 @@ def _routers_that_are_ours(worker):
     return sum("_compute_routing" in vars(runner.router) for runner in runners)
 
 
+def test_experts_are_served_without_force(qwen_with_experts):
+    with started(qwen_with_experts, "stock", quantization="solgemm") as engine:
+        assert engine.llm.collective_rpc(_routers_that_are_ours) == [LAYERS]
+
+
 def test_graphs_of_experts_agree_with_stock_after_sleep(qwen_with_experts, tmp_path):
     other = checkpoints.write(tmp_path, "qwen3_moe", seed=1, **checkpoints.EXPERTS)
     with started(other, "stock") as engine:

@@ -117,14 +117,20 @@ def fits_experts(shape: Sequence[int]) -> bool:
     return 0 < experts <= 1024 and all(side > 0 and side % 8 == 0 for side in (rows, columns))
 
 
+def is_one_tall_matrix(stack: Tensor) -> bool:
+    """Whether TMA can read it so: with aligned rows, and experts whole groups of rows apart."""
+    expert, row, column = stack.stride()
+    is_aligned = column == 1 and row > 0 and row % 8 == stack.storage_offset() % 8 == 0
+    return is_aligned and expert % (8 * row) == 0
+
+
 def _supports_stack(stack: Tensor) -> bool:
     if not (isinstance(stack, PLAIN_OR_PACKED) and stack.is_cuda and fits_experts(stack.shape)):
         return False
     try:
-        expert, row, column = stack.stride()
-        is_aligned = column == 1 and row > 0 and row % 8 == stack.storage_offset() % 8 == 0
-        is_one_tall_matrix = is_aligned and expert % (8 * row) == 0
-        return is_one_tall_matrix and kernels.kernel_of(stack.device, stack.dtype) == "hopper"
+        return (
+            is_one_tall_matrix(stack) and kernels.kernel_of(stack.device, stack.dtype) == "hopper"
+        )
     except RuntimeError:
         return False
 
