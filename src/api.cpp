@@ -168,8 +168,9 @@ void gemm(const solgemm_args& args) {
 }
 
 solgemm_experts_args known_experts_args(const solgemm_experts_args* args) {
-  return known_fields(required("args", args), "solgemm_experts_args",
-                      offsetof(solgemm_experts_args, sm_limit) + sizeof(args->sm_limit));
+  return known_fields(
+      required("args", args), "solgemm_experts_args",
+      offsetof(solgemm_experts_args, preactivations) + sizeof(args->preactivations));
 }
 
 // The environment may name a plan of a matrix product, of which only the kernel applies here.

@@ -29,8 +29,8 @@ struct Epilogue {
 
 // Which epilogues a kernel has code for. A kernel's last tile runs that code cold, from DRAM, so
 // the Hopper kernels are built a second time for the usual ones alone: that saves up to 4 us a
-// call. kAll is all that a matrix product can ask for, and kExperts has every activation, and
-// 16-bit results alone.
+// call. kAll is all that a matrix product can ask for, and kExperts has every activation, but
+// no bias and no fp32 results.
 enum class Epilogues : uint8_t { kUsual, kAll, kExperts };
 
 constexpr Epilogues smallest_set_with(const Epilogue& epilogue) {
@@ -91,6 +91,7 @@ template <Epilogues kSet = Epilogues::kAll, typename Place, int kCount>
 SOLGEMM_HOST_DEVICE SOLGEMM_INLINE void apply_epilogue(const Epilogue& epilogue, const Place& place,
                                                        float (&accum)[kCount]) {
   if constexpr (kSet == Epilogues::kExperts) {
+    if (epilogue.gate_preactivations != nullptr) place.store_preactivations(accum);
     with_experts_epilogue<Place::kRun>(epilogue, [&](const auto& apply) { apply(accum); });
   } else {
     place.add_bias(accum);

@@ -159,6 +159,10 @@ typedef struct solgemm_experts_args {
   void* stream;
   const char* plan; /* as in solgemm_args */
   int64_t sm_limit; /* the same */
+  /* For training: null, or where a layer with a gate also writes gate and up, rounded to dtype. It
+   * is contiguous [tokens * top_k, 2 * intermediate], and aligned as x is. The slots that have an
+   * expert fill its first rows, sorted by expert and then by their own order. */
+  void* preactivations;
 } solgemm_experts_args;
 
 /* On CUDA, queues one kernel on the stream: no workspace, allocation or synchronisation. On the

@@ -113,6 +113,16 @@ class ExpertsCall {
     args_.scratch = scratch.mutable_data();
   }
 
+  void set_preactivations(const Operand& rows) {
+    rows.require_device_of(first_);
+    rows.require_dtype(dtype_, "gate_up");
+    const std::array expected{args_.tokens * args_.top_k, 2 * args_.intermediate};
+    if (!std::ranges::equal(rows.sizes(), expected) || rows.row_stride() != rows.columns()) {
+      rows.refuse_shape("contiguous " + to_text(expected));
+    }
+    args_.preactivations = rows.mutable_data();
+  }
+
   void run(int64_t sm_limit) {
     args_.sm_limit = sm_limit;
     check(solgemm_experts(&args_));

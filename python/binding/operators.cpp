@@ -72,13 +72,15 @@ std::string kernel_name(const Tensor& weight, int64_t packed_rows, int64_t packe
 int64_t experts_into(const Tensor& x, const Tensor& gate_up_tensor, const Tensor& down_tensor,
                      const Tensor& ids, const Tensor& weights, const Tensor& out,
                      const Tensor& scratch, int64_t activation, int64_t sm_limit,
-                     const Shape& gate_up_shape, const Shape& down_shape) {
+                     const Shape& gate_up_shape, const Shape& down_shape,
+                     const OptionalTensor& preactivations) {
   Stack gate_up("gate_up", gate_up_tensor, gate_up_shape);
   Stack down("down", down_tensor, down_shape);
   ExpertsCall call(gate_up, down, {"ids", ids}, static_cast<int32_t>(activation));
   const bool takes_input = call.set_input({"x", x});
   call.set_weights({"weights", weights});
   call.set_output({"out", out}, {"scratch", scratch});
+  if (preactivations) call.set_preactivations({"preactivations", *preactivations});
   if (!takes_input) return kNeedsPlainerLayout;
   call.run(sm_limit);
   const bool is_packed = gate_up.is_packed() || down.is_packed();
@@ -199,7 +201,7 @@ STABLE_TORCH_LIBRARY(solgemm, library) {
   library.def(
       "_experts_into(Tensor x, Tensor gate_up, Tensor down, Tensor ids, Tensor weights, "
       "Tensor(a!) out, Tensor(b!) scratch, int activation, int sm_limit, int[] gate_up_shape, "
-      "int[] down_shape) -> int");
+      "int[] down_shape, Tensor(c!)? preactivations) -> int");
   library.def("_experts_scratch_size(int[] ids_shape, int[] down_shape) -> int");
   library.def(
       "_top_k_into(Tensor logits, Tensor(a!) ids, Tensor(b!) weights, bool renormalize, Tensor? "

@@ -45,6 +45,10 @@ void run_expert(const Layer& layer, int expert, int64_t first, int64_t end) {
     problem.shape.m = end - first;
     problem.tokens = {tokens + (first * problem.shape.k), problem.shape.k};
     problem.output = static_cast<uint16_t*>(problem.output) + (first * problem.output_stride);
+    if (Epilogue& epilogue = problem.shape.epilogue; epilogue.gate_preactivations != nullptr) {
+      epilogue.gate_preactivations += first * epilogue.preactivation_stride;
+      epilogue.up_preactivations += first * epilogue.preactivation_stride;
+    }
     cpu_gemm(problem);
   }
 }

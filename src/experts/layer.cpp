@@ -142,6 +142,22 @@ Operand set_scratch(const solgemm_experts_args& args, Layer& layer) {
   return memory;
 }
 
+Operand set_preactivations(const solgemm_experts_args& args, Epilogue& epilogue) {
+  if (args.preactivations != nullptr && !epilogue.gated()) {
+    refuse("preactivations is set, but the activation has no gate");
+  }
+  const int64_t rows = args.preactivations == nullptr ? 0 : args.tokens * args.top_k;
+  const int64_t columns = 2 * args.intermediate;
+  const Operand memory =
+      checked({"preactivations", "its rows", args.preactivations, rows, columns, columns});
+  if (!memory.empty()) {
+    epilogue.gate_preactivations = static_cast<uint16_t*>(args.preactivations);
+    epilogue.up_preactivations = epilogue.gate_preactivations + args.intermediate;
+    epilogue.preactivation_stride = columns;
+  }
+  return aligned(memory, args.backend);
+}
+
 }  // namespace
 
 ScratchLayout ScratchLayout::of(const Sizes& sizes) {
@@ -225,8 +241,9 @@ Layer checked_layer(const solgemm_experts_args& args) {
   const Operand ids = checked_slots("ids", args.ids, layer.shape, wide_ids ? 8 : 4);
   const Operand weights = checked_slots("weights", args.weights, layer.shape, wide_weights ? 4 : 2);
   const Operand scratch = set_scratch(args, layer);
-  for (const Operand* output : {&y, &scratch}) {
-    for (const Operand* other : {&x, &gate_up, &down, &ids, &weights, &scratch}) {
+  const Operand preactivations = set_preactivations(args, layer.shape.activation);
+  for (const Operand* output : {&y, &scratch, &preactivations}) {
+    for (const Operand* other : {&x, &gate_up, &down, &ids, &weights, &scratch, &preactivations}) {
       if (other != output && overlap(*output, *other)) {
         refuse(std::string(output->name) + " overlaps " + other->name);
       }

@@ -37,6 +37,11 @@ struct LayerShape : Sizes {
   // far.
   bool is_tall = true;
 
+  // They then have a row for each place.
+  [[nodiscard]] constexpr bool keeps_preactivations() const {
+    return activation.gate_preactivations != nullptr;
+  }
+
   // One expert's, as if it had every slot.
   [[nodiscard]] constexpr Shape of(Product product) const {
     return {.m = slots(),

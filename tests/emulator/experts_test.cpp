@@ -33,9 +33,11 @@ TEST_F(EmulatedExperts, RandomCasesOnAmpereAndBlackwell) {
 
 TEST_F(EmulatedExperts, EveryWidthOfAWideTile) {
   for (int64_t tokens = 20; tokens < 290; tokens += 32) {
-    const ExpertsCase spec{
-        .tokens = tokens, .top_k = 1, .experts = 1, .hidden = 136, .intermediate = 72};
-    EXPECT_TRUE(is_right_in_every_way(gpu_backend(), tokens % 64 == 20 ? spec : packed(spec)));
+    ExpertsCase spec{.tokens = tokens, .top_k = 1, .experts = 1, .hidden = 136, .intermediate = 72};
+    for (const bool keeps : {false, true}) {
+      spec.keeps_preactivations = keeps;
+      EXPECT_TRUE(is_right_in_every_way(gpu_backend(), tokens % 64 == 20 ? spec : packed(spec)));
+    }
   }
 }
 

@@ -16,7 +16,11 @@ using ExpertsArguments = BackendTest;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-constexpr ExpertsCase kSmall{.tokens = 5, .hidden = 24, .intermediate = 16, .packs_down = true};
+constexpr ExpertsCase kSmall{.tokens = 5,
+                             .hidden = 24,
+                             .intermediate = 16,
+                             .packs_down = true,
+                             .keeps_preactivations = true};
 
 const void* moved(const void* data) { return static_cast<const uint16_t*>(data) + 1; }
 
@@ -52,6 +56,8 @@ TEST_P(ExpertsArguments, ABadOneIsRefusedByNameAndNothingIsWritten) {
       {"scratch is null", [](Args& a) { a.scratch = nullptr; }},
       {"scratch_bytes", [](Args& a) { a.scratch_bytes -= 2; }},
       {"plan", [](Args& a) { a.plan = "hopper-7"; }},
+      {"y overlaps preactivations", [](Args& a) { a.preactivations = a.y; }},
+      {"has no gate", [](Args& a) { a.activation = SOLGEMM_RELU2; }},
       {"sm_limit is -1", [](Args& a) { a.sm_limit = -1; }}};
   if (backend().on_gpu()) {
     faults.emplace_back("x must start", [](Args& a) { a.x = moved(a.x); });
@@ -65,6 +71,7 @@ TEST_P(ExpertsArguments, ABadOneIsRefusedByNameAndNothingIsWritten) {
   }
   EXPECT_TRUE(operands.y.unchanged());
   EXPECT_TRUE(operands.scratch.unchanged());
+  EXPECT_TRUE(operands.preactivations.unchanged());
   EXPECT_EQ(solgemm_experts(nullptr), SOLGEMM_INVALID_ARGUMENT);
 }
 

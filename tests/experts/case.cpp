@@ -46,6 +46,7 @@ ExpertsCase random_experts_case(uint64_t seed, int64_t most_products) {
   while (true) {
     ExpertsCase spec = drawn(random);
     spec.seed = seed;
+    spec.keeps_preactivations = seed % 3 == 0 && spec.activation != SOLGEMM_RELU2;
     const int64_t uses = (spec.tokens * spec.top_k) + (kProductsPerWeight * spec.experts);
     if (uses * 3 * spec.hidden * spec.intermediate <= most_products) return spec;
   }

@@ -25,6 +25,7 @@ struct ExpertsCase {
   bool wide_ids = false;
   bool wide_weights = true;
   bool slots_by_column = false;
+  bool keeps_preactivations = false;
   int64_t padding = 0;   // after each row of x, y and the weights
   int64_t gap_rows = 0;  // after each expert
   bool outer_guards = true;

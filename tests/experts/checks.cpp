@@ -71,17 +71,27 @@ testing::AssertionResult is_right_in_every_way(const Backend& backend, const Exp
   ExpertsOperands operands(backend.memory, spec);
   if (testing::AssertionResult result = is_right(backend, operands); !result) return result;
   const std::vector<uint16_t> expected = operands.y.image();
+  const std::vector<uint16_t> kept = operands.preactivations.image();
   for (const auto& [name, run] : other_ways(backend, operands)) {
     operands.reset_outputs();
     run();
     operands.y.download();
     operands.scratch.download();
-    if (operands.y.image() != expected || !operands.scratch.guards_intact()) {
+    operands.preactivations.download();
+    if (operands.y.image() != expected || operands.preactivations.image() != kept ||
+        !operands.scratch.guards_intact()) {
       return testing::AssertionFailure()
              << name << " has other bits, or wrote a guard, in " << spec;
     }
   }
-  return testing::AssertionSuccess();
+  if (!spec.keeps_preactivations) return testing::AssertionSuccess();
+  solgemm_experts_args inference = operands.args();
+  inference.preactivations = nullptr;
+  operands.reset_outputs();
+  run_experts(backend, inference);
+  operands.y.download();
+  if (operands.y.image() == expected) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "keeping the preactivations changes the bits of " << spec;
 }
 
 testing::AssertionResult is_batch_invariant(const Backend& backend, const ExpertsCase& spec,

@@ -42,7 +42,8 @@ TEST_P(ExpertsLayer, TakesManySlots) {
                            .hidden = 24,
                            .intermediate = 16,
                            .routes = routes,
-                           .unused_percent = 3};
+                           .unused_percent = 3,
+                           .keeps_preactivations = routes == Routes::kSkewed};
     EXPECT_TRUE(is_right_in_every_way(backend(), packed(spec)));
   }
 }
@@ -81,15 +82,18 @@ TEST(ExpertsCheck, FindsAMissingSlotAndAWrittenGuard) {
 using SanitizeExperts = BackendTest;
 
 TEST_P(SanitizeExperts, DenseAndPacked) {
-  const ExpertsCase spec{.tokens = 150,
-                         .experts = 3,
-                         .hidden = 584,
-                         .intermediate = 72,
-                         .routes = Routes::kSkewed,
-                         .unused_percent = 5,
-                         .outer_guards = false};
-  EXPECT_TRUE(is_right_in_every_way(backend(), spec));
-  EXPECT_TRUE(is_right_in_every_way(backend(), packed(spec)));
+  ExpertsCase spec{.tokens = 150,
+                   .experts = 3,
+                   .hidden = 584,
+                   .intermediate = 72,
+                   .routes = Routes::kSkewed,
+                   .unused_percent = 5,
+                   .outer_guards = false};
+  for (const bool keeps : {false, true}) {
+    spec.keeps_preactivations = keeps;
+    EXPECT_TRUE(is_right_in_every_way(backend(), spec));
+    EXPECT_TRUE(is_right_in_every_way(backend(), packed(spec)));
+  }
 }
 
 SOLGEMM_TEST_ON_GPU(SanitizeExperts);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <numbers>
+#include <numeric>
 #include <random>
 #include <set>
 #include <utility>
@@ -16,6 +17,13 @@
 
 namespace solgemm::test {
 namespace {
+
+// What one check covers.
+constexpr int64_t kMostProducts = 20'000'000;
+constexpr int64_t kFewestTokens = 3;
+
+constexpr double kOfFp32Sums = 1e-4;
+double rounding_of(solgemm_dtype dtype) { return dtype == SOLGEMM_F16 ? 0x1p-11 : 0x1p-8; }
 
 int64_t id_words(const ExpertsCase& spec) { return spec.wide_ids ? 4 : 2; }
 int64_t weight_words(const ExpertsCase& spec) { return spec.wide_weights ? 2 : 1; }
@@ -87,7 +95,9 @@ ExpertsOperands::ExpertsOperands(Memory memory, const ExpertsCase& spec)
       ids(words(memory, spec, spec.tokens * spec.top_k * id_words(spec))),
       weights(words(memory, spec, spec.tokens * spec.top_k * weight_words(spec))),
       scratch(words(memory, spec, scratch_words(spec))),
-      y(memory, spec.tokens, spec.hidden, {.padding = 2 * spec.padding}, spec.outer_guards) {
+      y(memory, spec.tokens, spec.hidden, {.padding = 2 * spec.padding}, spec.outer_guards),
+      preactivations(memory, spec.keeps_preactivations ? spec.tokens * spec.top_k : 0,
+                     spec.gate_up_rows(), {}, spec.outer_guards) {
   draw_slots();
   draw_tokens_and_experts();
   for (const GuardedMatrix* input : {&x, &gate_up.matrix, &down.matrix, &ids, &weights}) {
@@ -164,20 +174,21 @@ solgemm_experts_args ExpertsOperands::args(int64_t first, int64_t tokens) const 
           .scratch_bytes = static_cast<size_t>(2 * scratch.columns()),
           .stream = nullptr,
           .plan = nullptr,
-          .sm_limit = 0};
+          .sm_limit = 0,
+          .preactivations = spec_.keeps_preactivations ? preactivations.data() : nullptr};
 }
 
 void ExpertsOperands::reset_outputs() {
   scratch.reset();
   y.reset();
+  preactivations.reset();
 }
 
 // The layer rounds three times: the activated values, each slot's result, and the sum. The first of
 // these errors are independent, so they add up as squares.
 testing::AssertionResult ExpertsOperands::check_token(int64_t token) const {
   constexpr double kDeviations = 4;
-  constexpr double kOfFp32Sums = 1e-4;
-  const double rounding = std::ldexp(1.0, spec_.dtype == SOLGEMM_F16 ? -11 : -8);
+  const double rounding = rounding_of(spec_.dtype);
   const std::vector<double> input = decode(x.row(token), spec_.dtype);
   std::vector<double> sums(spec_.hidden);
   std::vector<double> bounds(spec_.hidden);
@@ -208,11 +219,35 @@ testing::AssertionResult ExpertsOperands::check_token(int64_t token) const {
   return testing::AssertionSuccess();
 }
 
+testing::AssertionResult ExpertsOperands::check_preactivations() const {
+  std::vector<int64_t> slots(preactivations.rows());
+  std::iota(slots.begin(), slots.end(), 0);
+  std::erase_if(slots, [&](int64_t slot) { return !is_used(slot); });
+  std::ranges::stable_sort(slots, {}, [&](int64_t slot) { return ids_[slot]; });
+  if (std::ranges::count(preactivations.image(), GuardedMatrix::kGuard) !=
+      std::ssize(preactivations.image()) - (std::ssize(slots) * preactivations.columns())) {
+    return testing::AssertionFailure() << "too many or too few preactivations were written";
+  }
+  const int64_t products = spec_.hidden * spec_.gate_up_rows();
+  for (const int64_t place :
+       common::sampled_rows(std::ssize(slots), kFewestTokens + (kMostProducts / products))) {
+    const std::vector<double> input = decode(x.row(slots[place] / spec_.top_k), spec_.dtype);
+    for (int64_t i = 0; i < spec_.gate_up_rows(); ++i) {
+      const double sum = dot(input, gate_up.row(ids_[slots[place]], i), spec_.dtype).sum;
+      const double actual = decode(preactivations.row(place)[i], spec_.dtype);
+      if (std::abs(actual - sum) <= (rounding_of(spec_.dtype) * std::abs(sum)) + kOfFp32Sums)
+        continue;
+      return testing::AssertionFailure()
+             << "preactivations[" << place << "][" << i << "] is " << actual << ", not " << sum;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
 testing::AssertionResult ExpertsOperands::check() {
-  constexpr int64_t kMostProducts = 20'000'000;
-  constexpr int64_t kFewestTokens = 3;
   y.download();
   scratch.download();
+  preactivations.download();
   if (!y.guards_intact() || !scratch.guards_intact()) {
     return testing::AssertionFailure() << "a guard of y or of the scratch was written";
   }
@@ -224,6 +259,7 @@ testing::AssertionResult ExpertsOperands::check() {
        common::sampled_rows(spec_.tokens, kFewestTokens + (kMostProducts / products))) {
     if (testing::AssertionResult result = check_token(token); !result) return result;
   }
+  if (testing::AssertionResult result = check_preactivations(); !result) return result;
   const auto is_finite = [&](uint16_t bits) { return std::isfinite(decode(bits, spec_.dtype)); };
   if (std::ranges::all_of(y.elements(), is_finite)) return testing::AssertionSuccess();
   return testing::AssertionFailure() << "some of y is not finite";

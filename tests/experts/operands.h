@@ -34,6 +34,7 @@ class ExpertsOperands {
   void draw_slots();
   void draw_tokens_and_experts();
   [[nodiscard]] testing::AssertionResult check_token(int64_t token) const;
+  [[nodiscard]] testing::AssertionResult check_preactivations() const;
 
   ExpertsCase spec_;
   std::vector<int64_t> ids_;
@@ -47,6 +48,7 @@ class ExpertsOperands {
   GuardedMatrix weights;
   GuardedMatrix scratch;
   GuardedMatrix y;
+  GuardedMatrix preactivations;
 };
 
 }  // namespace solgemm::test

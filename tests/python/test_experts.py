@@ -1,9 +1,11 @@
 """solgemm.experts: its results and refusals, and how PyTorch's tools see it."""
 
 import io
+from unittest import mock
 
 import pytest
 import torch
+import torch.nn.functional as F
 from reference import relative_error, same_bits
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
@@ -133,6 +135,33 @@ def test_gradients_pass_through_packed_experts(device):
     arguments = layer(device)
     packed = gradients(solgemm.experts, in_form(solgemm.pack, arguments), (0, 4))
     assert all(map(same_bits, packed, gradients(solgemm.experts, arguments, (0, 4))))
+
+
+@each_form
+@pytest.mark.parametrize("tokens", [19, 3000])
+def test_training_keeps_the_bits_and_repeats_no_product(device, form, tokens):
+    arguments = with_unused_slots(layer(device, tokens=tokens))
+    x, *others = in_form(form, arguments)
+    expected = solgemm.experts(x, *others)
+    result = solgemm.experts(x.requires_grad_(), *others)
+    assert same_bits(result, expected)
+    with mock.patch.object(F, "grouped_mm", wraps=F.grouped_mm) as product:
+        (found,) = torch.autograd.grad(result, x, expected)
+    assert product.call_count == 2
+    x, *others = in_fp64([x, *arguments[1:]])
+    (exact,) = torch.autograd.grad(torch_experts(x, *others), x, expected.double())
+    assert relative_error(found, exact) < torch.finfo(found.dtype).eps
+
+
+def test_a_second_derivative_passes_through_gate_and_up(device):
+    def curvature(function, x, *others):
+        result = function(x.requires_grad_(), *others)
+        (slope,) = torch.autograd.grad(result.sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x)[0]
+
+    arguments = layer(device, torch.float16)
+    exact = curvature(torch_experts, *in_fp64(arguments))
+    assert relative_error(curvature(solgemm.experts, *arguments), exact) < 0.005
 
 
 def test_gradients_of_no_tokens(device):

@@ -37,6 +37,18 @@ def has_no_derivative(keys: torch.DispatchKeySet, tensors: tuple[Tensor | None, 
     )
 
 
+def is_plain(*tensors: Tensor) -> bool:
+    """Whether nothing differentiates, batches, traces or watches a step of backward."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.is_grad_enabled()
+        or _torch.in_forward_ad()
+        or _torch.has_transforms()
+        or _torch.has_dispatch_mode()
+        or any(type(t) is not Tensor or _torch.is_legacy_batched(t) for t in tensors)
+    )
+
+
 def recorded(
     function: type[Function], operator: Any, keys: torch.DispatchKeySet, tensors: Any, options: Any
 ) -> Any:

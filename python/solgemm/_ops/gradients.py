@@ -131,7 +131,7 @@ def _gated_backward(ctx: Any, grad: Any, grad_gate: Any, grad_up: Any) -> tuple[
     if for_x:
         matrices = _gate_and_up_weights(ctx, weight, up_weight, grad_gate)
         grad_x = grad_gate @ matrices[0]  # of another type if backward runs under autocast
-        in_place = _is_plain(grad_x, grad_up) and grad_x.dtype is grad_up.dtype
+        in_place = autograd.is_plain(grad_x, grad_up) and grad_x.dtype is grad_up.dtype
         grad_x = (grad_x.addmm_ if in_place else grad_x.addmm)(grad_up, matrices[1])
         grad_x = grad_x.reshape(ctx.shapes[0])
         del matrices
@@ -155,20 +155,8 @@ def _through_gate(
     return activation.backward(grad * up, gate), grad * activation.function(gate)
 
 
-def _is_plain(*tensors: Tensor) -> bool:
-    """Whether nothing differentiates, batches, traces or watches a step of backward."""
-    return not (
-        torch.compiler.is_compiling()
-        or torch.is_grad_enabled()
-        or _torch.in_forward_ad()
-        or _torch.has_transforms()
-        or _torch.has_dispatch_mode()
-        or any(type(t) is not Tensor or _torch.is_legacy_batched(t) for t in tensors)
-    )
-
-
 def _stacked_products(top: Tensor, bottom: Tensor, right: Tensor) -> Tensor:
-    if not _is_plain(top, right):  # a compiler removes this copy by itself
+    if not autograd.is_plain(top, right):  # a compiler removes this copy by itself
         return torch.cat((top @ right, bottom @ right))
     result = right.new_empty(2 * top.shape[0], right.shape[1])
     for left, half in zip((top, bottom), result.tensor_split(2), strict=True):

@@ -86,7 +86,7 @@ class SwappedWriter {
 
   // The same for a gated tile's accumulators. The warp's weight rows start at `first_row` of the
   // tile.
-  template <typename Element, int kCount>
+  template <typename Element, bool kWholeVectors = false, int kCount>
   __device__ __forceinline__ void write_preactivations(const Tile& tile, int first_row,
                                                        const float (&accum)[kCount]) {
     const Target target = Target::preactivations_of(params_.output, own_vector() % 2 == 1);
@@ -94,7 +94,8 @@ class SwappedWriter {
     Cursor cursor =
         cursor_at(params_.output, target, tile, tile.token + own_token(), tile.column + column);
     const uint32_t row = first_row % kRows;
-    write_all<Element>(target, cursor, staged_vector(row, true) ^ staged_vector(row, false), accum);
+    write_all<Element, kWholeVectors>(target, cursor,
+                                      staged_vector(row, true) ^ staged_vector(row, false), accum);
   }
 
  private:

@@ -49,6 +49,12 @@ class HopperConsumer {
             mmas_, [&](int end) { mmas_.template multiply_until<kUsedWidth>(accum, end, false); });
         mmas_.template finish_tile<kUsedWidth>(accum);
       });
+      if constexpr (kWidth >= kNarrowestForTraining) {
+        if (params_.output.epilogue.gate_preactivations != nullptr) [[unlikely]] {
+          writer.template write_preactivations<typename Mmas::Element, true>(
+              tile, warp_ * kWarpRows, accum);
+        }
+      }
       with_experts_epilogue<SwappedForm::kAccumPerGroup>(
           params_.output.epilogue,
           [&](const auto& apply) { store(writer, accum, tile.tokens, apply); });

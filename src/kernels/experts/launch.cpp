@@ -39,6 +39,7 @@ Launch<RouteParams> route_launch(const Layer& layer, const LayerPlan& plan, cons
            .token_tiles = sizes.token_tiles(plan.tile_tokens),
            .sorting_ctas = sorting,
            .cta_slots = ceil_div(sizes.slots(), sorting),
+           .keeps_order = layer.shape.keeps_preactivations(),
            .ahead_slots = Divisor(ahead_slots),
            .ahead = pieces > 0 ? WeightsAhead::of(layer, plan, kGateUp, pieces, expert_pieces)
                                : WeightsAhead{},

@@ -70,6 +70,7 @@ struct RouteParams {
   int token_tiles;   // at most
   int sorting_ctas;  // the others prefetch
   int cta_slots;     // that each of those places
+  bool keeps_order;  // of each expert's slots
   Divisor ahead_slots;
   WeightsAhead ahead;
   Scratch scratch;

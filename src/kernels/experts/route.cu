@@ -1,6 +1,7 @@
 // A layer's first kernel: a counting sort of the slots by expert, which also cuts each expert's
 // places into tiles. Every sorting CTA counts all slots and then places its own, so none waits for
-// another and nothing needs clearing. The order within an expert varies, and changes no result.
+// another and nothing needs clearing. The order within an expert changes no result, so it varies,
+// unless the caller gets rows in that order.
 #include "kernels/experts/ahead.cuh"
 #include "kernels/experts/params.h"
 #include "kernels/ptx/threads.cuh"
@@ -80,6 +81,29 @@ __device__ TokenTile token_tile(const RouteParams& params, const Counts* ends, i
           in_band};
 }
 
+__device__ void set_place(const RouteParams& params, int slot, int token, int place) {
+  params.scratch.places[slot] = place;
+  if (place >= 0) params.scratch.tokens[place & ~kSpreadPlace] = token;
+}
+
+// By one warp.
+__device__ void place_in_order(const RouteParams& params, int first, int end, int* next_places) {
+#pragma unroll 1
+  for (; first < end; first += kWarpThreads) {
+    const int slot = first + ptx::lane();
+    const auto [token, choice] = params.top_k.divide(slot);
+    const int expert =
+        slot < end ? expert_of(params.ids, token, choice, params.experts) : kNoExpert;
+    const uint32_t alike = __match_any_sync(~0U, expert);
+    const int before = __popc(alike & ((1U << ptx::lane()) - 1));
+    const int place = expert == kNoExpert ? kNoPlace : next_places[expert] + before;
+    if (slot < end) set_place(params, slot, static_cast<int>(token), place);
+    __syncwarp();
+    if (expert != kNoExpert && before == 0) next_places[expert] += __popc(alike);
+    __syncwarp();
+  }
+}
+
 // The CTA has a thread for each expert, or more.
 __device__ void sort_slots(const RouteParams& params) {
   __shared__ int earlier[kMostExperts];  // than the CTA's own slots; then, its next place
@@ -98,12 +122,15 @@ __device__ void sort_slots(const RouteParams& params) {
   const Counts end = ends[thread] = sum_up_to_thread({count, ceil_div(count, params.tile_tokens)});
   earlier[thread] += end.slots - count + (count > params.most_gathered ? kSpreadPlace : 0);
   __syncthreads();
-  for_each_slot(params, first, min(first + params.cta_slots, params.slots),
-                [&](int slot, int token, int expert) {
-                  const int place = expert == kNoExpert ? kNoPlace : atomicAdd(&earlier[expert], 1);
-                  params.scratch.places[slot] = place;
-                  if (place >= 0) params.scratch.tokens[place & ~kSpreadPlace] = token;
-                });
+  const int end_slot = min(first + params.cta_slots, params.slots);
+  if (!params.keeps_order) {
+    for_each_slot(params, first, end_slot, [&](int slot, int token, int expert) {
+      set_place(params, slot, token,
+                expert == kNoExpert ? kNoPlace : atomicAdd(&earlier[expert], 1));
+    });
+  } else if (ptx::warp() == 0) {
+    place_in_order(params, first, end_slot, earlier);
+  }
   // From the last thread down, which have the fewest slots to place.
   const auto threads = static_cast<int>(blockDim.x);
 #pragma unroll 1

@@ -145,12 +145,22 @@ auto with_variants(Kernel kernel, const Use& use) {
   return kernel == Kernel::kHopper ? use(kHopperVariants) : use(kPortableVariants);
 }
 
-int default_variant(const LayerShape& shape, Kernel kernel) {
+// The first that is wide enough, or the last.
+int variant_for(int tokens, Kernel kernel) {
   return with_variants(kernel, [&](const auto& variants) {
     const auto wide_enough = std::ranges::find_if(
-        variants, [&](const auto& variant) { return variant.tokens >= wanted_tokens(shape); });
+        variants, [&](const auto& variant) { return variant.tokens >= tokens; });
     return static_cast<int>(std::min(wide_enough, variants.end() - 1) - variants.begin());
   });
+}
+
+int first_usable_variant(const LayerShape& shape, Kernel kernel) {
+  const bool needs_wide = kernel == Kernel::kHopper && shape.keeps_preactivations();
+  return needs_wide ? variant_for(kNarrowestForTraining, kernel) : 0;
+}
+
+int default_variant(const LayerShape& shape, Kernel kernel) {
+  return std::max(variant_for(wanted_tokens(shape), kernel), first_usable_variant(shape, kernel));
 }
 
 LayerPlan plan_of(const LayerShape& shape, const Gpu& gpu, Kernel kernel, int variant) {
@@ -182,7 +192,11 @@ std::vector<LayerPlan> candidate_plans(const LayerShape& shape, const Gpu& gpu, 
       with_variants(kernel, [](const auto& variants) { return static_cast<int>(variants.size()); });
   std::vector<LayerPlan> plans;
   plans.reserve(count);
-  for (int i = 0; i < count; ++i) plans.push_back(plan_of(shape, gpu, kernel, (first + i) % count));
+  for (int i = 0; i < count; ++i) {
+    const int variant = (first + i) % count;
+    if (variant >= first_usable_variant(shape, kernel))
+      plans.push_back(plan_of(shape, gpu, kernel, variant));
+  }
   return plans;
 }
 

@@ -19,6 +19,9 @@ inline constexpr std::array<HopperVariant, 6> kHopperVariants{
 // These also have narrower MMAs, for a tile of fewer tokens. Their dense stages are one box long.
 inline constexpr int kNarrowestWithTails = 128;
 
+// These can also write the preactivations. The ones for decoding have no registers for that.
+inline constexpr int kNarrowestForTraining = 128;
+
 constexpr TileDemand hopper_demand(const Plan& plan) {
   TileDemand demand = hopper::tile_demand(plan);
   demand.result_bytes = hopper::consumers(plan) * kWriterBytes;  // no results are parked

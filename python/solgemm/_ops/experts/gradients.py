@@ -1,6 +1,6 @@
 """The gradients of a layer, from PyTorch's grouped products on the slots sorted by expert.
 
-Forward keeps only its inputs, so gate and up are computed again.
+Forward keeps gate and up in that order, wherever backward need not differentiate them.
 """
 
 # ruff: noqa: ANN401  (PyTorch's hooks are untyped)
@@ -16,13 +16,16 @@ from torch.autograd import Function
 from solgemm import _torch
 from solgemm._native import operators
 from solgemm._ops import autograd
-from solgemm._ops.activations import expert_activation
-from solgemm._ops.experts.launch import layer
+from solgemm._ops.activations import ACTIVATIONS, expert_activation
+from solgemm._ops.experts.launch import layer_operator
 
 
 def autograd_kernel(keys: torch.DispatchKeySet, *tensors: Any, **options: Any) -> Any:
-    if not autograd.needs_gradient(tensors) and autograd.has_no_derivative(keys, tensors):
-        return layer(*tensors, **options)
+    if autograd.needs_gradient(tensors):
+        if options.get("activation", "silu") in ACTIVATIONS and not _torch.has_transforms():
+            options["keeps"] = True
+    elif autograd.has_no_derivative(keys, tensors):
+        return layer_operator(*tensors, **options)
     return autograd.recorded(Experts, operators._experts.default, keys, tensors, options)
 
 
@@ -30,19 +33,26 @@ class Experts(Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         *tensors, ctx.options, run = arguments
-        ctx.save_for_backward(*tensors)
-        return run()
+        result, kept = run()
+        ctx.save_for_backward(*tensors, kept)
+        ctx.mark_non_differentiable(kept)
+        ctx.set_materialize_grads(False)
+        return result, kept
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        (grad,), (x, gate_up, down, ids, weights) = grads, ctx.saved_tensors
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        (grad, _), (x, gate_up, down, ids, weights, kept) = grads, ctx.saved_tensors
+        if grad is None:
+            return (None,) * 7
+        if torch.is_grad_enabled() or not ctx.options.get("keeps"):
+            kept = None
         gate_up = autograd.dense_weight(gate_up, ctx.options.get("gate_up_shape"), grad)
         down = autograd.dense_weight(down, ctx.options.get("down_shape"), grad)
         wanted = ctx.needs_input_grad[:5]
         # PyTorch can run grouped products in float16, but not trace them.
         compute = operators._experts_backward if _torch.has_dispatch_mode() else gradients
         activation = ctx.options.get("activation", "silu")
-        found = iter(compute(grad, x, gate_up, down, ids, weights, activation, wanted))
+        found = iter(compute(grad, x, gate_up, down, ids, weights, kept, activation, wanted))
         return *(next(found) if is_wanted else None for is_wanted in wanted), None, None
 
     @staticmethod
@@ -96,6 +106,7 @@ def gradients(
     down: Tensor,
     ids: Tensor,
     weights: Tensor,
+    preactivations: Tensor | None,
     activation_name: str,
     wanted: Sequence[bool],
 ) -> list[Tensor]:
@@ -105,20 +116,27 @@ def gradients(
         return [tensor.new_zeros(tensor.shape) for tensor, is_wanted in inputs if is_wanted]
     for_x, for_gate_up, for_down, _, for_weights = wanted
     activation, slots = expert_activation(activation_name), _SortedSlots(ids, len(down))
-    tokens, grad, scales = slots.of_tokens(x), slots.of_tokens(grad), slots.of_slots(weights)
-    preactivations = slots.multiply(tokens, gate_up.mT)
-    activated = activation.function(preactivations)
-    unscaled = slots.multiply(grad, down)
-    found = []
-    if for_x or for_gate_up:
-        inner = activation.backward((unscaled * scales).to(x.dtype), preactivations)
-        if for_x:
-            found.append(slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype))
-        if for_gate_up:
-            found.append(slots.multiply(inner.T, tokens))
-    if for_down:
-        found.append(slots.multiply(grad.T, (activated * scales).to(x.dtype)))
+    grad, scales = slots.of_tokens(grad), slots.of_slots(weights)
+    if preactivations is None:
+        preactivations = slots.multiply(slots.of_tokens(x), gate_up.mT)
+    activated, inner = activation.function(preactivations), slots.multiply(grad, down)
+    found = []  # from the last input to the first
     if for_weights:
-        products = (unscaled.float() * activated).sum(1, keepdim=True)
+        zero = inner.new_zeros(1, dtype=torch.float32)  # widens the products with no copy
+        products = zero.addcmul(inner, activated).sum(1, keepdim=True)
         found.append(slots.to_slots(products)[..., 0].to(weights.dtype))
-    return [each.contiguous() for each in found]
+    if for_down:
+        found.append(slots.multiply(grad.T, _scaled(activated, scales)))
+    del grad, activated
+    if for_x or for_gate_up:
+        inner = activation.backward(_scaled(inner, scales), preactivations)
+    if for_gate_up:
+        found.append(slots.multiply(inner.T, slots.of_tokens(x)))
+    if for_x:
+        found.append(slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype))
+    return [each.contiguous() for each in reversed(found)]
+
+
+def _scaled(rows: Tensor, scales: Tensor) -> Tensor:
+    """It may overwrite the rows, which spares a copy in float32."""
+    return rows.mul_(scales) if autograd.is_plain(rows, scales) else (rows * scales).to(rows.dtype)

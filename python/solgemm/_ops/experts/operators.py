@@ -19,20 +19,22 @@ from solgemm._weights.tensor import PackedWeight, as_stack, dense_values
 _TENSORS = "Tensor x, Tensor gate_up, Tensor down, Tensor ids, Tensor weights"
 
 
-def _fake(
-    x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor, *_: Any, **__: Any
-) -> Tensor:
+def _fake_into(
+    x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor, *_: Any
+) -> int:
     check_devices(gate_up=gate_up, x=x, down=down, ids=ids, weights=weights)
-    return x.new_empty(x.shape)
-
-
-def _fake_into(*arguments: Any) -> int:
-    _fake(*arguments)
     return 0
 
 
+def _fake(*tensors: Tensor, keeps: bool = False, **options: Any) -> tuple[Tensor, Tensor]:
+    _fake_into(*tensors)
+    x, gate_up, _, ids, _ = tensors
+    shape = options.get("gate_up_shape") or gate_up.shape
+    return x.new_empty(x.shape), launch.empty_preactivations(x, shape, ids, keeps)
+
+
 def _fake_backward(grad: Tensor, *arguments: Any) -> list[Tensor]:
-    *inputs, _, wanted = arguments
+    *inputs, _, _, wanted = arguments
     return [t.new_empty(t.shape) for t, is_wanted in zip(inputs, wanted, strict=True) if is_wanted]
 
 
@@ -57,13 +59,13 @@ def _autocast(dtype: torch.dtype, *tensors: Any) -> Sequence[Any]:
 
 def _experts(*tensors: Tensor, **options: Any) -> Any:
     expert_activation(options.get("activation", "silu"))  # so that a tracer refuses it too
-    return operators._experts(*tensors, **options)
+    return operators._experts(*tensors, **options)[0]
 
 
 define(
     f"_experts({_TENSORS}, *, str activation='silu', int[] gate_up_shape=[], int[] down_shape=[], "
-    "int? sm_limit=None) -> Tensor",
-    launch.layer,
+    "int? sm_limit=None, bool keeps=False) -> (Tensor, Tensor)",
+    launch.layer_operator,
     _fake,
 )
 library.impl("_experts", gradients.autograd_kernel, "Autograd", with_keyset=True)
@@ -71,7 +73,8 @@ torch.library.register_torch_dispatch("solgemm::_experts", PackedWeight, _packed
 register_flop_formula(operators._experts)(_flops)
 
 define(
-    f"_experts_backward(Tensor grad, {_TENSORS}, str activation, bool[] wanted) -> Tensor[]",
+    f"_experts_backward(Tensor grad, {_TENSORS}, Tensor? preactivations, str activation, "
+    "bool[] wanted) -> Tensor[]",
     gradients.gradients,
     _fake_backward,
 )
