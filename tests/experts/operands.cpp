@@ -223,7 +223,7 @@ testing::AssertionResult ExpertsOperands::check_preactivations() const {
   std::vector<int64_t> slots(preactivations.rows());
   std::iota(slots.begin(), slots.end(), 0);
   std::erase_if(slots, [&](int64_t slot) { return !is_used(slot); });
-  std::ranges::stable_sort(slots, {}, [&](int64_t slot) { return ids_[slot]; });
+  std::ranges::sort(slots, {}, [&](int64_t slot) { return std::pair(ids_[slot], slot); });
   if (std::ranges::count(preactivations.image(), GuardedMatrix::kGuard) !=
       std::ssize(preactivations.image()) - (std::ssize(slots) * preactivations.columns())) {
     return testing::AssertionFailure() << "too many or too few preactivations were written";
