@@ -110,8 +110,8 @@ class Call {
   }
 
   void set_preactivations(const Tensor& gate, const Tensor& up) {
-    args_.preactivations = contiguous_output("gate", gate);
-    args_.up_preactivations = contiguous_output("up", up);
+    args_.preactivations = output("gate", gate, dtype_, "weight").contiguous_data();
+    args_.up_preactivations = output("up", up, dtype_, "weight").contiguous_data();
     args_.ld_preactivations = args_.n;
   }
 
@@ -172,14 +172,6 @@ class Call {
       }
     }
     return out;
-  }
-
-  [[nodiscard]] void* contiguous_output(const char* name, const Tensor& tensor) const {
-    const Operand out = output(name, tensor, dtype_, "weight");
-    if (out.row_stride() != out.columns()) {
-      out.refuse("has strides " + to_text(out.strides()), "a contiguous tensor");
-    }
-    return out.mutable_data();
   }
 
   Operand weight_;

@@ -117,10 +117,8 @@ class ExpertsCall {
     rows.require_device_of(first_);
     rows.require_dtype(dtype_, "gate_up");
     const std::array expected{args_.tokens * args_.top_k, 2 * args_.intermediate};
-    if (!std::ranges::equal(rows.sizes(), expected) || rows.row_stride() != rows.columns()) {
-      rows.refuse_shape("contiguous " + to_text(expected));
-    }
-    args_.preactivations = rows.mutable_data();
+    if (!std::ranges::equal(rows.sizes(), expected)) rows.refuse_shape(to_text(expected));
+    args_.preactivations = rows.contiguous_data();
   }
 
   void run(int64_t sm_limit) {

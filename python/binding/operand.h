@@ -82,6 +82,12 @@ class Operand {
     return stride;
   }
 
+  [[nodiscard]] void* contiguous_data() const {
+    if (row_stride() != columns())
+      refuse("has strides " + to_text(strides_), "a contiguous tensor");
+    return mutable_data();
+  }
+
   // Whether every row starts on 16 bytes, as the tuned kernels need.
   [[nodiscard]] bool rows_aligned(int64_t row_stride) const {
     return reinterpret_cast<uintptr_t>(data()) % kAlignedBytes == 0 &&
