@@ -117,8 +117,10 @@ def gradients(
     for_x, for_gate_up, for_down, _, for_weights = wanted
     activation, slots = expert_activation(activation_name), _SortedSlots(ids, len(down))
     grad, scales = slots.of_tokens(grad), slots.of_slots(weights)
+    if preactivations is None or for_gate_up:
+        tokens = slots.of_tokens(x)
     if preactivations is None:
-        preactivations = slots.multiply(slots.of_tokens(x), gate_up.mT)
+        preactivations = slots.multiply(tokens, gate_up.mT)
     activated, inner = activation.function(preactivations), slots.multiply(grad, down)
     found = []  # from the last input to the first
     if for_weights:
@@ -131,7 +133,7 @@ def gradients(
     if for_x or for_gate_up:
         inner = activation.backward(_scaled(inner, scales), preactivations)
     if for_gate_up:
-        found.append(slots.multiply(inner.T, slots.of_tokens(x)))
+        found.append(slots.multiply(inner.T, tokens))
     if for_x:
         found.append(slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype))
     return [each.contiguous() for each in reversed(found)]
