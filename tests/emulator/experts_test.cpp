@@ -33,11 +33,13 @@ TEST_F(EmulatedExperts, RandomCasesOnAmpereAndBlackwell) {
 
 TEST_F(EmulatedExperts, EveryWidthOfAWideTile) {
   for (int64_t tokens = 20; tokens < 290; tokens += 32) {
-    ExpertsCase spec{.tokens = tokens, .top_k = 1, .experts = 1, .hidden = 136, .intermediate = 72};
-    for (const bool keeps : {false, true}) {
-      spec.keeps_preactivations = keeps;
-      EXPECT_TRUE(is_right_in_every_way(gpu_backend(), tokens % 64 == 20 ? spec : packed(spec)));
-    }
+    const ExpertsCase spec{.tokens = tokens,
+                           .top_k = 1,
+                           .experts = 1,
+                           .hidden = 136,
+                           .intermediate = 72,
+                           .keeps_preactivations = true};
+    EXPECT_TRUE(is_right_in_every_way(gpu_backend(), tokens % 64 == 20 ? spec : packed(spec)));
   }
 }
 

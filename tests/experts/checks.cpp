@@ -34,9 +34,9 @@ void add_every_plan(const Backend& backend, const solgemm_experts_args& args,
   }
 }
 
-std::vector<Way> other_ways(const Backend& backend, const ExpertsOperands& operands) {
-  solgemm_experts_args args = operands.args();
-  std::vector<Way> ways;
+std::vector<Way> other_ways(const Backend& backend, const ExpertsOperands& operands,
+                            solgemm_experts_args args) {
+  std::vector<Way> ways{{"the default plan", [=] { run_experts(backend, args); }}};
   if (backend.on_gpu() && args.tokens > 0) add_every_plan(backend, args, ways);
   args.sm_limit = 1;
   ways.emplace_back("one SM", [=] { run_experts(backend, args); });
@@ -72,26 +72,24 @@ testing::AssertionResult is_right_in_every_way(const Backend& backend, const Exp
   if (testing::AssertionResult result = is_right(backend, operands); !result) return result;
   const std::vector<uint16_t> expected = operands.y.image();
   const std::vector<uint16_t> kept = operands.preactivations.image();
-  for (const auto& [name, run] : other_ways(backend, operands)) {
-    operands.reset_outputs();
-    run();
-    operands.y.download();
-    operands.scratch.download();
-    operands.preactivations.download();
-    if (operands.y.image() != expected || operands.preactivations.image() != kept ||
-        !operands.scratch.guards_intact()) {
-      return testing::AssertionFailure()
-             << name << " has other bits, or wrote a guard, in " << spec;
+  std::vector calls{operands.args()};
+  if (spec.keeps_preactivations) calls.emplace_back(operands.args()).preactivations = nullptr;
+  for (const solgemm_experts_args& args : calls) {
+    const bool keeps = args.preactivations != nullptr;
+    for (const auto& [name, run] : other_ways(backend, operands, args)) {
+      operands.reset_outputs();
+      run();
+      operands.y.download();
+      operands.scratch.download();
+      operands.preactivations.download();
+      if (operands.y.image() != expected || (keeps && operands.preactivations.image() != kept) ||
+          !operands.scratch.guards_intact()) {
+        return testing::AssertionFailure() << name << (keeps ? " with preactivations" : "")
+                                           << " has other bits, or wrote a guard, in " << spec;
+      }
     }
   }
-  if (!spec.keeps_preactivations) return testing::AssertionSuccess();
-  solgemm_experts_args inference = operands.args();
-  inference.preactivations = nullptr;
-  operands.reset_outputs();
-  run_experts(backend, inference);
-  operands.y.download();
-  if (operands.y.image() == expected) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "keeping the preactivations changes the bits of " << spec;
+  return testing::AssertionSuccess();
 }
 
 testing::AssertionResult is_batch_invariant(const Backend& backend, const ExpertsCase& spec,

@@ -14,7 +14,7 @@ testing::AssertionResult is_right(const Backend& backend, ExpertsOperands& opera
 testing::AssertionResult is_right(const Backend& backend, const ExpertsCase& spec);
 
 // The default plan is right, and these have its bits: every other plan, with the tokens gathered
-// and spread; dense weights; and one SM.
+// and spread; dense weights; and one SM. A case that keeps preactivations also runs without them.
 testing::AssertionResult is_right_in_every_way(const Backend& backend, const ExpertsCase& spec);
 
 // Runs of so many tokens, from the start, the middle and the end, have the bits of the whole batch.

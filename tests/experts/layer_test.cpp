@@ -82,18 +82,16 @@ TEST(ExpertsCheck, FindsAMissingSlotAndAWrittenGuard) {
 using SanitizeExperts = BackendTest;
 
 TEST_P(SanitizeExperts, DenseAndPacked) {
-  ExpertsCase spec{.tokens = 150,
-                   .experts = 3,
-                   .hidden = 584,
-                   .intermediate = 72,
-                   .routes = Routes::kSkewed,
-                   .unused_percent = 5,
-                   .outer_guards = false};
-  for (const bool keeps : {false, true}) {
-    spec.keeps_preactivations = keeps;
-    EXPECT_TRUE(is_right_in_every_way(backend(), spec));
-    EXPECT_TRUE(is_right_in_every_way(backend(), packed(spec)));
-  }
+  const ExpertsCase spec{.tokens = 150,
+                         .experts = 3,
+                         .hidden = 584,
+                         .intermediate = 72,
+                         .routes = Routes::kSkewed,
+                         .unused_percent = 5,
+                         .keeps_preactivations = true,
+                         .outer_guards = false};
+  EXPECT_TRUE(is_right_in_every_way(backend(), spec));
+  EXPECT_TRUE(is_right_in_every_way(backend(), packed(spec)));
 }
 
 SOLGEMM_TEST_ON_GPU(SanitizeExperts);
