@@ -63,6 +63,7 @@ def start(mode: str, options: argparse.Namespace, settings: dict[str, object]) -
         "load_format": "random",
         "skip_tokenizer_init": True,
         "language_model_only": True,
+        "gdn_prefill_backend": "triton",  # the default needs a CUDA toolkit
         "max_model_len": LONGEST_REQUEST,
         "max_num_batched_tokens": 4096,
         "max_num_seqs": max(*options.clients, *options.batch),
@@ -163,7 +164,10 @@ def decode(batch: int, steps: int, after_step: Callable[[], object]) -> None:
 def decode_seconds(batch: int) -> float:
     ends: list[float] = []
     decode(batch, TIMED_STEPS, lambda: ends.append(time.perf_counter()))
-    return (ends[-EDGE_STEPS] - ends[-EDGE_STEPS - TIMED_STEPS]) / TIMED_STEPS
+    if len(ends) >= 2 * TIMED_STEPS:
+        raise ValueError(f"a batch of {batch} did not run together")
+    first = (len(ends) - TIMED_STEPS) // 2
+    return (ends[first + TIMED_STEPS] - ends[first]) / TIMED_STEPS
 
 
 def prefill_seconds() -> float:
@@ -198,8 +202,7 @@ def kernels(batch: int) -> str:
 
 
 def cache_tokens() -> int:
-    cache = llm.llm_engine.vllm_config.cache_config
-    return int(cache.num_gpu_blocks * cache.block_size)
+    return int(llm.llm_engine.vllm_config.cache_config.kv_cache_size_tokens)
 
 
 def step_seconds(batches: list[int]) -> list[float]:

@@ -38,6 +38,7 @@ MODELS: dict[str, dict[str, Any]] = {
         "num_attention_heads": 16,
         "num_key_value_heads": 2,
         "head_dim": 256,
+        "mamba_ssm_dtype": "float32",
         "rope_parameters": {
             "rope_type": "default",
             "rope_theta": 1e7,

@@ -161,8 +161,7 @@ typedef struct solgemm_experts_args {
   int64_t sm_limit; /* the same */
   /* For training: null, or where a layer with a gate also writes gate and up, rounded to dtype. It
    * is contiguous [tokens * top_k, 2 * intermediate], and aligned as x is. The slots that have an
-   * expert fill its first rows, sorted by expert and then by their own order. This has not run on a
-   * GPU. */
+   * expert fill its first rows, sorted by expert and then by their own order. */
   void* preactivations;
 } solgemm_experts_args;
 
