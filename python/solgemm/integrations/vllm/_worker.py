@@ -17,6 +17,7 @@ from solgemm.integrations.vllm import (
     _gates,
     _layers,
     _loading,
+    _memory,
     _methods,
     _overlap,
     _quantization,
@@ -36,14 +37,13 @@ def take_over_after_loading(worker: WorkerBase, request: Request) -> None:
     """The runner's load_model ends with LoRA, drafts and ties in place."""
     runner = worker.model_runner
     load_model, get_model, get_draft = runner.load_model, runner.get_model, runner.get_draft_model
-    growth: int | None = None
+    is_taken_over = False
 
     def take_over() -> None:
-        nonlocal growth
+        nonlocal is_taken_over
         models = [model for model in (get_model(), get_draft()) if isinstance(model, nn.Module)]
-        before = _reserved_memory(worker)
         _take_over(worker, models, request)
-        growth = _reserved_memory(worker) - before
+        is_taken_over = True
 
     @contextmanager
     def ending_in_take_over(pool: AbstractContextManager[Any]) -> Iterator[None]:
@@ -61,13 +61,11 @@ def take_over_after_loading(worker: WorkerBase, request: Request) -> None:
             kwargs[_POOL] = ending_in_take_over(pool)
         with _quantization.hidden(worker.vllm_config), _loading.watched(request):
             load_model(*args, **kwargs)
-        if growth is None:
+        if not is_taken_over:
             take_over()
-        if request.pack and growth:  # vLLM measured the model before all of it was packed
-            with required():
-                runner.model_memory_usage += growth
 
     runner.load_model = load_and_take_over
+    _memory.count_after_loading(worker)
 
 
 def _take_over(worker: WorkerBase, models: list[nn.Module], request: Request) -> None:
@@ -110,15 +108,6 @@ def _checked_layers(
         yield _gates.checked_layer(modules[name], packs)
     for layer in (modules[name] for name in report.experts):
         yield selfcheck.Layer.of(layer.w2_weight, layer.quant_method.activation, packs)
-
-
-def _reserved_memory(worker: WorkerBase) -> int:
-    if torch.device(worker.device).type != "cuda":
-        return 0  # the CPU's KV cache has a size of its own
-    # Reserved, not allocated: sleep mode's pool keeps freed blocks on PyTorch's books after vLLM
-    # has unmapped them, and vLLM finds that saving by itself, as negative memory outside PyTorch.
-    torch.cuda.empty_cache()
-    return torch.cuda.memory_reserved(worker.device)
 
 
 @register_module_parameter_registration_hook
