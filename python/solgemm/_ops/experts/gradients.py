@@ -132,11 +132,11 @@ def gradients(
     del grad, activated
     if for_x or for_gate_up:
         inner = activation.backward(_scaled(inner, scales), preactivations)
+    # This precedes the largest gradient, so that its temporaries are gone by then.
+    of_x = [slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype)] if for_x else []
     if for_gate_up:
         found.append(slots.multiply(inner.T, tokens))
-    if for_x:
-        found.append(slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype))
-    return [each.contiguous() for each in reversed(found)]
+    return [each.contiguous() for each in (*of_x, *reversed(found))]
 
 
 def _scaled(rows: Tensor, scales: Tensor) -> Tensor:
