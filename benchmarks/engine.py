@@ -7,6 +7,7 @@ import statistics
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -105,15 +106,25 @@ def start_from_files(mode: str, options: argparse.Namespace) -> tuple[float, flo
 
 @torch.no_grad()
 def _fill(model: torch.nn.Module) -> None:
+    """Another thread draws the values, since sleep mode's pool takes all that this one allocates.
+
+    vLLM 0.26 counts twice what is freed there, which would enlarge stock's KV cache.
+    """
     has_experts = any(parameter.dim() == 3 for parameter in model.parameters())
+    stream: Any = torch.cuda.current_stream() if torch.cuda.is_available() else None
     torch.manual_seed(0)
-    for name, parameter in model.named_parameters():
-        values = torch.ones(parameter.shape, dtype=parameter.dtype, device=parameter.device)
-        if parameter.dim() > 1:
+    with ThreadPoolExecutor(1, initializer=torch.cuda.set_stream, initargs=(stream,)) as thread:
+        for name, parameter in model.named_parameters():
             # Large embeddings keep the tokens, and so their routes, apart.
-            values.normal_(std=4 if has_experts and "embed" in name else 0.02)
-            weights.add_exceptions(values.flatten(0, -2))
-        parameter.data.copy_(values)
+            deviation = 4 if has_experts and "embed" in name else 0.02
+            parameter.data.copy_(thread.submit(_drawn_like, parameter, deviation).result())
+
+
+def _drawn_like(parameter: torch.Tensor, deviation: float) -> torch.Tensor:
+    values = torch.ones(parameter.shape, dtype=parameter.dtype, device=parameter.device)
+    if values.dim() > 1:
+        weights.add_exceptions(values.normal_(std=deviation).flatten(0, -2))
+    return values
 
 
 def sleep() -> None:

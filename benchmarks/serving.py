@@ -6,8 +6,8 @@ The weights are random, with a trained model's share of exceptions. The modes ar
   packed     --quantization solgemm
   invariant  the same with VLLM_BATCH_INVARIANT=1
 Each engine has a process, and they take turns. For the first two parts, those of Llama 8B's shape
-run side by side. Otherwise each has the GPU, and the KV cache that it would get alone, while the
-others sleep. The parts are:
+run side by side. Otherwise the first mode meets each other one in turn, and each has the GPU, and
+the KV cache that it would get alone, while the other sleeps. The parts are:
   speed      Decoding is timed over the steps in the middle of a generation.
   profile    Where a decode step goes, at every other batch size. Kernels overlap, so each is
              charged the time from the end of the one before it to its own.
@@ -52,30 +52,39 @@ Result = TypeVar("Result")
 
 
 class Engines:
-    """If they sleep, only the one that was last asked is awake."""
+    """`modes` are those that run now. If they sleep, only the one that was last asked is awake."""
 
     def __init__(self, processes: dict[str, ProcessPoolExecutor]) -> None:
         self._processes, self.modes = processes, list(processes)
-        self._awake: str | None = None
+        self._asleep: set[str] = set()
+        self.logits: dict[str, list[list[float]]] = {}  # of each mode that has been checked
 
-    def start_together(self, options: argparse.Namespace) -> None:
+    def together(self, options: argparse.Namespace) -> Iterator[None]:
+        """Yields once all have started."""
         self.each(partial(engine.start, settings=engine.beside_others(options)), options)
+        yield
 
-    def start_in_turn(self, options: argparse.Namespace) -> None:
-        for mode, process in self._processes.items():
-            self._put_to_sleep()
-            process.submit(engine.start, mode, options, {"enable_sleep_mode": True}).result()
-            self._awake = mode if options.device == "cuda" else None
+    def in_pairs(self, options: argparse.Namespace) -> Iterator[None]:
+        """Yields once for each pair. A sleeping engine keeps about 2 GB, so more might not fit."""
+        peer, *others = self._processes
+        self.modes = []
+        self._start_alone(peer, options)
+        if not others:
+            yield
+        for other in others:
+            self._start_alone(other, options)
+            yield
+            self._processes[self.modes.pop()].shutdown()
 
     def each(self, function: Callable[..., object], options: argparse.Namespace) -> None:
         for ready in [own.submit(function, mode, options) for mode, own in self._processes.items()]:
             ready.result()
 
     def ask(self, mode: str, function: Callable[..., Result], *args: object) -> Result:
-        if self._awake not in (None, mode):
+        if mode in self._asleep:
             self._put_to_sleep()
             self._processes[mode].submit(engine.wake_up).result()
-            self._awake = mode
+            self._asleep.remove(mode)
         return self._processes[mode].submit(function, *args).result()
 
     def in_turns(
@@ -84,9 +93,17 @@ class Engines:
         measures = {mode: partial(self.ask, mode, function, *args) for mode in self.modes}
         return timing.interleaved(measures, rounds, warm_up=False)
 
+    def _start_alone(self, mode: str, options: argparse.Namespace) -> None:
+        if options.device == "cuda":
+            self._put_to_sleep()
+        settings: dict[str, object] = {"enable_sleep_mode": True}
+        self._processes[mode].submit(engine.start, mode, options, settings).result()
+        self.modes.append(mode)
+
     def _put_to_sleep(self) -> None:
-        if self._awake is not None:
-            self._processes[self._awake].submit(engine.sleep).result()
+        for mode in set(self.modes) - self._asleep:
+            self._processes[mode].submit(engine.sleep).result()
+            self._asleep.add(mode)
 
 
 @contextmanager
@@ -99,17 +116,18 @@ def prepared(modes: Sequence[str], options: argparse.Namespace) -> Iterator[Engi
 
 
 def check_logits(engines: Engines, batches: list[int]) -> None:
-    found = {mode: [engines.ask(mode, engine.logits, b) for b in batches] for mode in engines.modes}
-    expected = torch.tensor(next(iter(found.values())))
-    for mode, rows in found.items():
+    found = engines.logits
+    for mode in [mode for mode in engines.modes if mode not in found]:
+        rows = found[mode] = [engines.ask(mode, engine.logits, batch) for batch in batches]
+        expected = torch.tensor(found[engines.modes[0]])
         difference = float((torch.tensor(rows) - expected).norm() / expected.norm())
         is_invariant = all(row == rows[0] for row in rows)
         print(f"{mode}: logits differ by {difference:.3g}; same in every batch: {is_invariant}")
         if not difference <= LARGEST_DIFFERENCE or (mode == "invariant" and not is_invariant):
             raise RuntimeError(f"the logits of {mode} are wrong")
-    if {"dense", "packed"} <= found.keys():
-        # Outside batch-invariant mode, each engine's compiler may tune its norms differently.
-        print(f"packed has the bits of dense: {found['packed'] == found['dense']}")
+        if mode in ("dense", "packed") and {"dense", "packed"} <= found.keys():
+            # Outside batch-invariant mode, each engine's compiler may tune its norms differently.
+            print(f"packed has the bits of dense: {found['packed'] == found['dense']}")
 
 
 def speed(engines: Engines, options: argparse.Namespace) -> None:
@@ -182,13 +200,13 @@ def run(name: str, options: argparse.Namespace) -> None:
     steps = [part for part in (speed, profile) if part.__name__ in options.part]
     alone = [part for part in (cache, load, saturated) if part.__name__ in options.part]
     together, alone = (steps, alone) if name == "llama-8b" else ([], steps + alone)
-    for parts, start in ((together, Engines.start_together), (alone, Engines.start_in_turn)):
+    for parts, meetings in ((together, Engines.together), (alone, Engines.in_pairs)):
         if parts:
             with prepared(options.mode, options) as engines:
-                start(engines, options)
-                check_logits(engines, options.batch)
-                for part in parts:
-                    part(engines, options)
+                for _ in meetings(engines, options):
+                    check_logits(engines, options.batch)
+                    for part in parts:
+                        part(engines, options)
     if "files" in options.part:
         files(options)
 

@@ -21,6 +21,7 @@ def test_toy_run(model):
     assert len(re.findall(r"\(\S+ to \S+\)", output)) == (3 + 2 + 1) * 2
     assert "packed has the bits of dense: True" in output
     assert "_gemm, after" in output
-    for each_modes_line in ("a step at batch 1:", "a KV cache of", "in a step", "loaded in"):
-        assert output.count(each_modes_line) == 3
-    assert len(re.findall(r"[1-9]\d* tokens a second, \S+ ms to the first token", output)) == 2 * 3
+    assert output.count("loaded in") == 3
+    assert output.count("a step at batch 1:") == (3 if model == "llama-8b" else 4)
+    assert output.count("a KV cache of") == output.count("in a step") == 4  # two pairs
+    assert len(re.findall(r"[1-9]\d* tokens a second, \S+ ms to the first token", output)) == 2 * 4
