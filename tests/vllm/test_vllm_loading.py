@@ -1,6 +1,7 @@
 """Weights are packed as they arrive."""
 
 import random
+from types import SimpleNamespace
 
 import checkpoints
 import pytest
@@ -12,6 +13,7 @@ from vllm.model_executor.models.qwen3_moe import Qwen3MoeForCausalLM
 
 import solgemm
 from solgemm._weights.tensor import PackedWeight, is_packed
+from solgemm.integrations.vllm import _memory
 
 DEEP = 8
 
@@ -122,3 +124,29 @@ def test_a_model_that_does_not_fit_is_told_what_it_needs(deep, monkeypatch):
     needs = r"take about 4.2 GiB, and loading them needs up to 1.1 GiB more"  # here, MiB
     with pytest.raises(torch.OutOfMemoryError, match=needs), started(deep, "packed"):
         pass
+
+
+def gpu_worker(monkeypatch, **results):
+    """Its loading reserves 700 bytes more than were, and leaves these results in its runner."""
+
+    class Worker:
+        device, model_runner = "cuda", SimpleNamespace()
+
+        def load_model(self):
+            vars(self.model_runner).update(results)
+            monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 800)
+
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 100)
+    _memory.count_after_loading(worker := Worker())
+    return worker
+
+
+def test_the_model_is_charged_what_loading_leaves_reserved(monkeypatch):
+    worker = gpu_worker(monkeypatch, model_memory_usage=500)
+    worker.load_model()
+    assert worker.model_runner.model_memory_usage == 700
+
+
+def test_a_release_that_counts_the_model_elsewhere_stops(monkeypatch):
+    with pytest.raises(RuntimeError, match=r"lacks a hook .*model_memory_usage"):
+        gpu_worker(monkeypatch, weights_memory=500).load_model()
