@@ -1,6 +1,7 @@
 """solgemm.experts: its results and refusals, and how PyTorch's tools see it."""
 
 import io
+import sys
 from unittest import mock
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from reference import relative_error, same_bits
 from torch.autograd import forward_ad
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.flop_counter import FlopCounterMode
 
 import solgemm
@@ -151,6 +153,23 @@ def test_training_keeps_the_bits_and_repeats_no_product(device, form, tokens):
     x, *others = in_fp64([x, *arguments[1:]])
     (exact,) = torch.autograd.grad(torch_experts(x, *others), x, expected.double())
     assert relative_error(found, exact) < torch.finfo(found.dtype).eps
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a caller holds its arguments")
+@pytest.mark.parametrize("retain_graph", [False, True])
+def test_gate_and_up_are_freed_before_the_largest_gradient(device, retain_graph):
+    x, gate_up, *others = layer(device)
+    result = solgemm.experts(x, gate_up.requires_grad_(), *others)
+    kept = StorageWeakRef(result.grad_fn.saved_tensors[-1].untyped_storage())
+    own_product, is_freed = F.grouped_mm, []
+
+    def product(*arguments, **options):
+        is_freed.append(kept.expired())
+        return own_product(*arguments, **options)
+
+    with mock.patch.object(F, "grouped_mm", product):
+        torch.autograd.grad(result, gate_up, x, retain_graph=retain_graph)
+    assert is_freed == [False, not retain_graph]
 
 
 def test_a_second_derivative_passes_through_gate_and_up(device):

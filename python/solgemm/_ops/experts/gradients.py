@@ -41,18 +41,21 @@ class Experts(Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
-        (grad, _), (x, gate_up, down, ids, weights, kept) = grads, ctx.saved_tensors
+        (grad, _), (x, gate_up, down, ids, weights, *kept) = grads, ctx.saved_tensors
         if grad is None:
             return (None,) * 7
         if torch.is_grad_enabled() or not ctx.options.get("keeps"):
-            kept = None
+            kept = [None]
+        # This and the pop below let gate and up go before their weights' gradient comes.
+        if not torch.compiler.is_compiling():
+            ctx.maybe_clear_saved_tensors()
         gate_up = autograd.dense_weight(gate_up, ctx.options.get("gate_up_shape"), grad)
         down = autograd.dense_weight(down, ctx.options.get("down_shape"), grad)
         wanted = ctx.needs_input_grad[:5]
         # PyTorch can run grouped products in float16, but not trace them.
         compute = operators._experts_backward if _torch.has_dispatch_mode() else gradients
         activation = ctx.options.get("activation", "silu")
-        found = iter(compute(grad, x, gate_up, down, ids, weights, kept, activation, wanted))
+        found = iter(compute(grad, x, gate_up, down, ids, weights, kept.pop(), activation, wanted))
         return *(next(found) if is_wanted else None for is_wanted in wanted), None, None
 
     @staticmethod
@@ -64,14 +67,15 @@ class _SortedSlots:
     """Slots with no expert come last. No product writes their rows, which may hold anything."""
 
     def __init__(self, ids: Tensor, experts: int) -> None:
-        self._is_unused = (ids < 0) | (ids >= experts)
-        sorted_ids, self._slots = (
-            ids.masked_fill(self._is_unused, experts).flatten().sort(stable=True)
-        )
-        numbers = torch.arange(experts, dtype=ids.dtype, device=ids.device)
+        # A GPU sorts with a kernel for each byte of the keys, and the host may not keep up.
+        keys = ids.clamp(-1, experts).short().remainder_(experts + 1)
+        self._is_unused = keys == experts
+        sorted_ids, self._slots = keys.flatten().sort(stable=True)
+        numbers = torch.arange(experts, dtype=keys.dtype, device=ids.device)
         self._ends = torch.searchsorted(sorted_ids, numbers, right=True, out_int32=True)
-        self._tokens = (self._slots // ids.shape[1]).masked_fill(sorted_ids == experts, len(ids))
-        self._places = self._slots.argsort().view(ids.shape)
+        self._tokens = (self._slots // ids.shape[1]).masked_fill_(sorted_ids == experts, len(ids))
+        places = torch.arange(ids.numel(), device=ids.device)
+        self._places = places.scatter(0, self._slots, places).view(ids.shape)
 
     def of_tokens(self, rows: Tensor) -> Tensor:
         return F.pad(rows, (0, 0, 0, 1))[self._tokens]
@@ -132,6 +136,7 @@ def gradients(
     del grad, activated
     if for_x or for_gate_up:
         inner = activation.backward(_scaled(inner, scales), preactivations)
+    del preactivations
     # This precedes the largest gradient, so that its temporaries are gone by then.
     of_x = [slots.to_slots(slots.multiply(inner, gate_up)).sum(1).to(x.dtype)] if for_x else []
     if for_gate_up:
