@@ -156,7 +156,7 @@ def generate(batch: int, length: int, steps: int, **first_request: object) -> tu
     return time.perf_counter() - started, results[0].outputs[0]
 
 
-def decode(batch: int, steps: int, after_step: Callable[[], object]) -> None:
+def decode(batch: int, after_step: Callable[[], object]) -> None:
     engine = llm.llm_engine
     block, own_step = engine.vllm_config.cache_config.block_size, engine.step
     longest = (cache_tokens() - block) // batch // block * block - TIMED_STEPS - 2 * EDGE_STEPS
@@ -169,12 +169,12 @@ def decode(batch: int, steps: int, after_step: Callable[[], object]) -> None:
         return outputs
 
     with mock.patch.object(engine, "step", step):
-        generate(batch, min(PROMPT_TOKENS, longest), steps + 2 * EDGE_STEPS)
+        generate(batch, min(PROMPT_TOKENS, longest), TIMED_STEPS + 2 * EDGE_STEPS)
 
 
 def decode_seconds(batch: int) -> float:
     ends: list[float] = []
-    decode(batch, TIMED_STEPS, lambda: ends.append(time.perf_counter()))
+    decode(batch, lambda: ends.append(time.perf_counter()))
     if len(ends) >= 2 * TIMED_STEPS:
         raise ValueError(f"a batch of {batch} did not run together")
     first = (len(ends) - TIMED_STEPS) // 2
@@ -195,9 +195,10 @@ def logits(batch: int) -> list[float]:
 def kernels(batch: int) -> str:
     activity = torch.profiler.ProfilerActivity
     wanted = activity.CUDA if torch.cuda.is_available() else activity.CPU
-    window = torch.profiler.schedule(wait=EDGE_STEPS, warmup=2, active=PROFILED_STEPS, repeat=1)
+    wait = TIMED_STEPS // 2  # until all the prompts of a large batch are in
+    window = torch.profiler.schedule(wait=wait, warmup=2, active=PROFILED_STEPS, repeat=1)
     with torch.profiler.profile(activities=[wanted], schedule=window) as trace:
-        decode(batch, PROFILED_STEPS + 2, trace.step)
+        decode(batch, trace.step)
     ends = sorted(
         (event.time_range.end, re.sub(r"^void |\w+::|<.*", "", event.name)[:40])
         for event in trace.events()
